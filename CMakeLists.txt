@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+set(CMAKE_CUDA_ARCHITECTURES 80 90 CACHE STRING "GPU architectures; each embeds PTX too")
+set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type")
+project(lockstep VERSION 0.1.0 LANGUAGES CXX CUDA)
+
+option(LOCKSTEP_TESTS "Build the tests and benchmarks" ON)
+option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
+
+include(cmake/toolchain.cmake)
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+foreach(folder IN ITEMS model reference device/kernels device/runtime device/cache device/engine
+        traces properties harness/simulator harness/recorder harness/runner harness/report
+        harness/cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+
+if(LOCKSTEP_TESTS)
+  enable_testing()
+  file(GLOB_RECURSE test_lists CONFIGURE_DEPENDS tests/CMakeLists.txt)
+  foreach(test_list IN LISTS test_lists)
+    cmake_path(GET test_list PARENT_PATH folder)
+    add_subdirectory(${folder})
+  endforeach()
+endif()
