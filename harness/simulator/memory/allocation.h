@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "harness/simulator/memory/junk.h"
+
+namespace lockstep::sim {
+
+enum class MemoryKind : uint8_t {
+  kDevice,      // cudaMalloc and its relatives
+  kVariable,    // a module's __device__ variable
+  kConstant,    // a module's __constant__ variable
+  kPinned,      // cudaMallocHost and cudaHostAlloc
+  kRegistered,  // cudaHostRegister: the bytes belong to the program
+  kManaged,     // cudaMallocManaged
+};
+
+// The host dereferences these kinds itself, unseen by the simulator.
+constexpr bool is_host_visible(MemoryKind kind) { return kind >= MemoryKind::kPinned; }
+
+// Whatever a checker keeps about one allocation. It is destroyed when the allocation is freed.
+struct Shadow {
+  virtual ~Shadow() = default;
+};
+
+// One buffer. Its record outlives a free for a while, so that a late access can be named.
+class Allocation {
+ public:
+  Allocation() = default;
+  Allocation(const Allocation&) = delete;
+  Allocation& operator=(const Allocation&) = delete;
+  ~Allocation() { release(); }
+
+  uint64_t address = 0;
+  uint64_t size_bytes = 0;
+  uint64_t serial = 0;  // from 1, in order of allocation since the last reset; 0 for a variable
+  MemoryKind kind = MemoryKind::kDevice;
+  int device = 0;
+  std::string label;                       // a variable's name, or one that the program gave
+  mutable std::unique_ptr<Shadow> shadow;  // the in-kernel checkers' state
+
+  [[nodiscard]] bool freed() const { return data_ == nullptr; }
+
+  // Whether the buffer is live and holds all of [first, first + size).
+  [[nodiscard]] bool contains(uint64_t first, uint64_t size) const {
+    const uint64_t offset = first - address;
+    return offset < live_bytes_ && size <= live_bytes_ - offset;
+  }
+
+  // The host bytes of a range that `contains`. Only that range is valid, and asking for it makes it
+  // resident: for lanes that lie far apart, ask lane by lane unless the buffer is `resident`.
+  [[nodiscard]] std::byte* bytes(uint64_t first, uint64_t size) {
+    const uint64_t offset = first - address;
+    if (absent_chunks_ != 0) {
+      const uint64_t chunk = offset / kChunkBytes;
+      if (chunks_[chunk] != kResident || offset % kChunkBytes + size > kChunkBytes) {
+        make_resident(offset, size);
+      }
+    }
+    return data_ + offset;
+  }
+
+  [[nodiscard]] bool resident() const { return absent_chunks_ == 0; }
+
+  // A memset of a range that `contains`. Untouched memory stays untouched, and costs nothing.
+  void fill(uint64_t first, uint64_t size, uint8_t value);
+
+  // Such as "device buffer #3 (4096 bytes)".
+  [[nodiscard]] std::string name() const;
+
+ private:
+  friend class DeviceMemory;
+
+  static constexpr uint64_t kChunkBytes = 4096;
+  // A chunk holds junk, is resident, or is all of the byte `state - kFilled`.
+  static constexpr uint16_t kJunk = 0;
+  static constexpr uint16_t kResident = 1;
+  static constexpr uint16_t kFilled = 2;
+
+  [[nodiscard]] bool acquire(const Junk& junk);
+  void borrow(std::byte* host_bytes);
+  void release();
+  void make_resident(uint64_t offset, uint64_t size);
+  [[nodiscard]] uint64_t chunk_count() const {
+    return (size_bytes + kChunkBytes - 1) / kChunkBytes;
+  }
+
+  uint64_t live_bytes_ = 0;
+  std::byte* data_ = nullptr;
+  uint64_t absent_chunks_ = 0;
+  uint16_t* chunks_ = nullptr;  // null when the bytes are borrowed
+  const Junk* junk_ = nullptr;
+};
+
+}  // namespace lockstep::sim

@@ -1,0 +1,155 @@
+#include "harness/simulator/memory/device_memory.h"
+
+#include <algorithm>
+#include <cassert>
+#include <new>
+#include <utility>
+
+namespace lockstep::sim {
+namespace {
+
+constexpr size_t kQuarantinedSlots = 16384;
+constexpr size_t kQuarantinedHostBuffers = 1024;
+constexpr uint64_t kQuarantinedHostBytes = 256 << 20;
+// Filling a larger host buffer with junk would make all of it resident at once.
+constexpr uint64_t kHostJunkBytes = 16 << 20;
+
+}  // namespace
+
+DeviceMemory::DeviceMemory(uint64_t junk_seed) : junk_(junk_seed) {}
+
+uint64_t DeviceMemory::address_of_slot(uint64_t slot) {
+  // Aligned as on hardware and no better, so that code which assumes more is caught.
+  return kFirstAddress + (slot << kSlotBits) + (uint64_t{1} << (kSlotBits - 1)) + 512;
+}
+
+Allocation* DeviceMemory::find_outside_slots(uint64_t address) const {
+  if (is_device_address(address)) {
+    const uint64_t index = ((address - kFirstAddress) >> kSlotBits) - kFirstVariableSlot;
+    return index < variables_.size() ? variables_[index].get() : nullptr;
+  }
+  auto after = host_buffers_.upper_bound(address);
+  if (after == host_buffers_.begin()) return nullptr;
+  Allocation* buffer = std::prev(after)->second.get();
+  // What follows a host buffer is the program's own memory, so only its very end is blamed on it.
+  return address - buffer->address <= buffer->size_bytes ? buffer : nullptr;
+}
+
+std::unique_ptr<Allocation> DeviceMemory::describe(MemoryKind kind, uint64_t size, int device) {
+  assert(size > 0);
+  auto allocation = std::make_unique<Allocation>();
+  allocation->size_bytes = size;
+  allocation->serial = ++last_serial_;
+  allocation->kind = kind;
+  allocation->device = device;
+  return allocation;
+}
+
+Allocation* DeviceMemory::allocate(MemoryKind kind, uint64_t size_bytes, int device) {
+  if (size_bytes >= uint64_t{1} << (kSlotBits - 2)) return nullptr;
+  auto allocation = describe(kind, size_bytes, device);
+  if (!allocation->acquire(junk_)) return nullptr;
+  if (!is_host_visible(kind)) return place_in_slot(std::move(allocation));
+  allocation->address = reinterpret_cast<uint64_t>(allocation->data_);
+  allocation->make_resident(0, std::min(size_bytes, kHostJunkBytes));
+  allocation->absent_chunks_ = 0;
+  return place_on_host(std::move(allocation));
+}
+
+Allocation* DeviceMemory::place_in_slot(std::unique_ptr<Allocation> allocation) {
+  uint64_t slot = slots_.size();
+  if (freed_slots_.size() > kQuarantinedSlots) {
+    slot = freed_slots_.front();
+    freed_slots_.pop_front();
+  } else if (slot < kFirstVariableSlot) {
+    slots_.emplace_back();
+  } else {
+    return nullptr;
+  }
+  allocation->address = address_of_slot(slot);
+  slots_[slot] = std::move(allocation);
+  return slots_[slot].get();
+}
+
+Allocation* DeviceMemory::place_on_host(std::unique_ptr<Allocation> allocation) {
+  auto& place = host_buffers_[allocation->address];
+  place = std::move(allocation);
+  return place.get();
+}
+
+Allocation& DeviceMemory::allocate_variable(MemoryKind kind, uint64_t size_bytes,
+                                            std::string name) {
+  auto variable = std::make_unique<Allocation>();
+  variable->address = address_of_slot(kFirstVariableSlot + variables_.size());
+  variable->size_bytes = std::max<uint64_t>(size_bytes, 1);
+  variable->kind = kind;
+  variable->label = std::move(name);
+  if (!variable->acquire(junk_)) throw std::bad_alloc();
+  variable->fill(variable->address, variable->size_bytes, 0);
+  return *variables_.emplace_back(std::move(variable));
+}
+
+Allocation* DeviceMemory::register_host(std::span<std::byte> bytes, int device) {
+  const auto address = reinterpret_cast<uint64_t>(bytes.data());
+  const auto after = host_buffers_.lower_bound(address + bytes.size());
+  if (after != host_buffers_.begin()) {
+    const Allocation& before = *std::prev(after)->second;
+    if (before.address + before.size_bytes > address) return nullptr;
+  }
+  auto allocation = describe(MemoryKind::kRegistered, bytes.size(), device);
+  allocation->address = address;
+  allocation->borrow(bytes.data());
+  return place_on_host(std::move(allocation));
+}
+
+void DeviceMemory::free(Allocation& allocation) {
+  assert(!allocation.freed() && allocation.serial != 0);
+  if (allocation.kind == MemoryKind::kRegistered) {
+    host_buffers_.erase(uint64_t{allocation.address});  // It is pageable memory again.
+  } else if (is_host_visible(allocation.kind)) {
+    quarantine_host_buffer(allocation);
+  } else {
+    allocation.release();
+    freed_slots_.push_back((allocation.address - kFirstAddress) >> kSlotBits);
+  }
+}
+
+void DeviceMemory::quarantine_host_buffer(Allocation& allocation) {
+  while (!freed_host_buffers_.empty() && (freed_host_buffers_.size() >= kQuarantinedHostBuffers ||
+                                          freed_host_bytes_ > kQuarantinedHostBytes)) {
+    const FreedHostBuffer& oldest = freed_host_buffers_.front();
+    freed_host_bytes_ -= oldest.storage->size_bytes;
+    host_buffers_.erase(oldest.address);
+    freed_host_buffers_.pop_front();
+  }
+  auto storage = std::make_unique<Allocation>();
+  storage->size_bytes = allocation.size_bytes;
+  std::swap(storage->data_, allocation.data_);
+  std::swap(storage->chunks_, allocation.chunks_);
+  allocation.release();
+  junk_.fill({storage->data_, std::min(storage->size_bytes, kHostJunkBytes)}, allocation.serial);
+  freed_host_bytes_ += storage->size_bytes;
+  freed_host_buffers_.push_back({.storage = std::move(storage), .address = allocation.address});
+}
+
+void DeviceMemory::reset(uint64_t junk_seed) {
+  slots_.clear();
+  freed_slots_.clear();
+  host_buffers_.clear();
+  freed_host_buffers_.clear();
+  freed_host_bytes_ = 0;
+  last_serial_ = 0;
+  junk_ = Junk(junk_seed);
+  for (const auto& variable : variables_) variable->shadow.reset();
+}
+
+std::vector<Allocation*> DeviceMemory::live() const {
+  std::vector<Allocation*> buffers;
+  for (const auto& buffer : slots_) buffers.push_back(buffer.get());
+  for (const auto& [address, buffer] : host_buffers_) buffers.push_back(buffer.get());
+  std::erase_if(buffers, [](const Allocation* buffer) { return buffer->freed(); });
+  std::ranges::sort(buffers, {}, &Allocation::serial);
+  return buffers;
+}
+
+}  // namespace lockstep::sim

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "harness/simulator/memory/allocation.h"
+#include "harness/simulator/memory/junk.h"
+
+namespace lockstep::sim {
+
+// Everything that a kernel can reach through a global address, on all devices.
+//
+// A device buffer sits in the middle of a 1 TiB slot of its own, in [2^62, 2^63). The host cannot
+// dereference such an address, a lookup is one shift and one load, and an access that misses a
+// buffer by less than 400 GiB is still blamed on it. Pinned and managed buffers have their host
+// addresses, as under unified addressing. Other addresses are free for the executor's windows.
+class DeviceMemory {
+ public:
+  explicit DeviceMemory(uint64_t junk_seed = 0);
+
+  [[nodiscard]] static constexpr bool is_device_address(uint64_t address) {
+    return address >> 62 == 1;
+  }
+
+  // The buffer that `address` is in or just outside, live or freed; null for a wild address.
+  // Ask it whether it `contains` the access.
+  [[nodiscard]] Allocation* find(uint64_t address) const {
+    const uint64_t slot = (address - kFirstAddress) >> kSlotBits;
+    return slot < slots_.size() ? slots_[slot].get() : find_outside_slots(address);
+  }
+
+  // kDevice, kPinned or kManaged memory, holding junk. Null if the host has no room for it.
+  Allocation* allocate(MemoryKind kind, uint64_t size_bytes, int device = 0);
+  // A module's kVariable or kConstant, zeroed. It keeps its address and bytes through `reset`.
+  Allocation& allocate_variable(MemoryKind kind, uint64_t size_bytes, std::string name);
+  // Null if the range overlaps a live buffer.
+  Allocation* register_host(std::span<std::byte> bytes, int device = 0);
+  // The record stays valid, and its address unused, until many later buffers have been freed.
+  void free(Allocation& allocation);
+
+  // Frees everything but variables. Later addresses and junk are those of a fresh object.
+  void reset(uint64_t junk_seed);
+
+  // In order of allocation, without variables.
+  [[nodiscard]] std::vector<Allocation*> live() const;
+  [[nodiscard]] const Junk& junk() const { return junk_; }
+
+ private:
+  static constexpr int kSlotBits = 40;
+  static constexpr uint64_t kFirstAddress = uint64_t{1} << 62;
+  static constexpr uint64_t kFirstVariableSlot = uint64_t{1} << 21;
+
+  [[nodiscard]] static uint64_t address_of_slot(uint64_t slot);
+  [[nodiscard]] Allocation* find_outside_slots(uint64_t address) const;
+  [[nodiscard]] std::unique_ptr<Allocation> describe(MemoryKind kind, uint64_t size, int device);
+  Allocation* place_in_slot(std::unique_ptr<Allocation> allocation);
+  Allocation* place_on_host(std::unique_ptr<Allocation> allocation);
+  void quarantine_host_buffer(Allocation& allocation);
+
+  // The bytes of a freed host buffer, kept so that the heap does not hand its address out again.
+  struct FreedHostBuffer {
+    std::unique_ptr<Allocation> storage;
+    uint64_t address;
+  };
+
+  Junk junk_;
+  uint64_t last_serial_ = 0;
+  std::vector<std::unique_ptr<Allocation>> slots_;
+  std::deque<uint64_t> freed_slots_;
+  std::vector<std::unique_ptr<Allocation>> variables_;
+  std::map<uint64_t, std::unique_ptr<Allocation>> host_buffers_;
+  std::deque<FreedHostBuffer> freed_host_buffers_;
+  uint64_t freed_host_bytes_ = 0;
+};
+
+}  // namespace lockstep::sim
