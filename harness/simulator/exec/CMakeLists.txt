@@ -1,0 +1,1 @@
+lockstep_library(lockstep_sim_exec USES lockstep_sim_ptx lockstep_sim_memory)

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "harness/simulator/exec/device_description.h"
+#include "harness/simulator/exec/module.h"
+
+namespace lockstep::sim {
+
+class Observer;
+
+// The caller has checked the shape against the device's limits.
+struct Launch {
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  std::array<uint32_t, 3> block = {1, 1, 1};
+  uint32_t dynamic_shared_bytes = 0;
+  std::span<const std::byte> parameters;  // laid out as KernelAttributes says
+  uint64_t seed = 0;                      // chooses the schedule and the junk in shared memory
+  DeviceDescription device;
+  // How many blocks fit on the device at once. A few run together; more start, up to this many,
+  // when those wait for blocks that have not started.
+  uint32_t max_resident_blocks = 132;
+  // A launch times out after this many warp instructions in which no block finished.
+  uint64_t patience_instructions = uint64_t{1} << 30;
+  Observer* observer = nullptr;  // null runs it unchecked
+};
+
+enum class LaunchStatus : uint8_t {
+  kOk,
+  kTrap,            // cudaErrorLaunchFailure
+  kAssert,          // cudaErrorAssert
+  kIllegalAddress,  // cudaErrorIllegalAddress
+  kMisaligned,      // cudaErrorMisalignedAddress
+  kDeadlock,
+  kTimeout,
+  kUnsupported,  // nothing ran, or the kernel reached something that is not modelled
+};
+
+struct LaunchOutcome {
+  LaunchStatus status = LaunchStatus::kOk;
+  std::string message;                   // unless kOk: what happened, in which thread and where
+  std::vector<std::string> unsupported;  // every distinct instruction that we cannot run
+  std::string printed;                   // by printf, for stdout
+  uint64_t thread_instructions = 0;
+  // The kernel holds `.approx` instructions, or float adds or multiplies that ptxas may fuse, so a
+  // GPU need not give the same bits.
+  bool inexact = false;
+};
+
+// Runs a kernel to its end. Not thread-safe: one launch at a time for each DeviceMemory.
+LaunchOutcome run(Kernel& kernel, const Launch& launch);
+
+}  // namespace lockstep::sim

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/simulator/memory/device_memory.h"
+#include "harness/simulator/ptx/error.h"
+
+namespace lockstep::sim {
+
+class Kernel;
+struct LinkedModule;
+
+struct ParameterSlot {
+  uint32_t offset_bytes = 0;
+  uint32_t size_bytes = 0;
+};
+
+struct KernelAttributes {
+  std::string name;  // mangled
+  std::vector<ParameterSlot> parameters;
+  uint32_t parameter_bytes = 0;
+  uint32_t static_shared_bytes = 0;
+  uint32_t local_bytes = 0;            // for each thread
+  uint32_t max_threads_per_block = 0;  // from __launch_bounds__; 0 if it has none
+  int architecture = 0;                // of the PTX, such as 90
+};
+
+// The PTX of one translation unit, loaded on a device.
+class Module {
+ public:
+  // Reads the declarations, and allocates the module's variables in `memory`, which must outlive
+  // it. Kernels are decoded when they are first asked for. Throws ptx::Error.
+  Module(std::string ptx_text, DeviceMemory& memory);
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+  ~Module();
+
+  // Null if the module has no such kernel. It lives as long as the module. Throws ptx::Error.
+  [[nodiscard]] Kernel* find_kernel(std::string_view name);
+  // A __device__ or __constant__ variable; null if there is none.
+  [[nodiscard]] Allocation* find_variable(std::string_view name) const;
+  [[nodiscard]] std::vector<std::string> kernel_names() const;
+
+  // Gives every variable its initial value again, as after cudaDeviceReset.
+  void reset_variables();
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+const KernelAttributes& attributes(const Kernel& kernel);
+
+}  // namespace lockstep::sim
