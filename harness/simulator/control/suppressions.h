@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "harness/simulator/control/control.h"
+
+namespace lockstep::sim::control {
+
+struct Suppression {
+  std::string kind;    // or "*"
+  std::string kernel;  // a shell pattern
+
+  // The pattern may match the kernel's whole signature, or its name without parameters, template
+  // arguments or namespaces.
+  [[nodiscard]] bool matches(const Finding& finding) const;
+};
+
+// Each line is `KIND KERNEL`, blank, or a comment after `#`. Throws std::runtime_error that names
+// the file, the line and the cause.
+std::vector<Suppression> read_suppressions(const std::filesystem::path& file);
+
+}  // namespace lockstep::sim::control
