@@ -22,6 +22,7 @@ endforeach()
 
 if(LOCKSTEP_TESTS)
   enable_testing()
+  add_custom_target(benchmarks)
   file(GLOB_RECURSE test_lists CONFIGURE_DEPENDS tests/CMakeLists.txt)
   foreach(test_list IN LISTS test_lists)
     cmake_path(GET test_list PARENT_PATH folder)

@@ -1,3 +1,5 @@
+set(LOCKSTEP_SIMULATOR ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/simulator/libcudart.so.13)
+
 # lockstep_library(NAME [SOURCES file...] [USES target...])
 #
 # The repository root is on no include path. Each library exposes its own folder alone, under its
@@ -20,17 +22,45 @@ function(lockstep_library name)
   target_link_libraries(${name} ${scope} ${arg_USES})
 endfunction()
 
-# lockstep_test(NAME [CUDA] SOURCES file... [USES target...])
+# lockstep_test(NAME [CUDA] [RAPIDCHECK] [SLOW] SOURCES file... [USES target...])
 #
-# One GoogleTest program. With CUDA, it runs on the simulator.
+# One GoogleTest program.
+#   CUDA        It runs on the simulator, and in a bundle on the real runtime too.
+#   RAPIDCHECK  It links RapidCheck, and a GoogleMock failure fails the generated case.
+#   SLOW        Its suites named Slow* get the label "slow", which only `./run test --all` runs.
 function(lockstep_test name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "CUDA" "" "SOURCES;USES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "CUDA;RAPIDCHECK;SLOW" "" "SOURCES;USES")
   add_executable(${name} ${arg_SOURCES})
   target_compile_options(${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O0>)
-  target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock_main)
-  add_test(NAME ${name} COMMAND ${name})
-  if(arg_CUDA)
-    set_tests_properties(${name} PROPERTIES
-      ENVIRONMENT LD_PRELOAD=${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/simulator/libcudart.so.13)
+  if(arg_RAPIDCHECK)
+    target_link_libraries(${name} PRIVATE ${arg_USES} lockstep_rapidcheck_main)
+  else()
+    target_link_libraries(${name} PRIVATE ${arg_USES} GTest::gmock_main)
   endif()
+
+  set(tests ${name})
+  if(arg_SLOW)
+    add_test(NAME ${name} COMMAND ${name} --gtest_filter=-Slow*)
+    add_test(NAME ${name}_slow COMMAND ${name} --gtest_filter=Slow*)
+    set_tests_properties(${name}_slow PROPERTIES LABELS slow)
+    list(APPEND tests ${name}_slow)
+  else()
+    add_test(NAME ${name} COMMAND ${name})
+  endif()
+  if(arg_CUDA)
+    set_tests_properties(${tests} PROPERTIES ENVIRONMENT LD_PRELOAD=${LOCKSTEP_SIMULATOR})
+    set_property(GLOBAL APPEND PROPERTY LOCKSTEP_CUDA_TESTS ${name})
+  else()
+    set_property(GLOBAL APPEND PROPERTY LOCKSTEP_HOST_TESTS ${name})
+  endif()
+endfunction()
+
+# lockstep_benchmark(NAME SOURCES file... [USES target...])
+#
+# One Google Benchmark program. It is built by name or by the target `benchmarks`, never by default.
+function(lockstep_benchmark name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;USES")
+  add_executable(${name} EXCLUDE_FROM_ALL ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE ${arg_USES} benchmark::benchmark_main)
+  add_dependencies(benchmarks ${name})
 endfunction()

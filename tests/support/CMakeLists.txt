@@ -1,0 +1,3 @@
+add_library(lockstep_rapidcheck_main STATIC EXCLUDE_FROM_ALL rapidcheck_main.cpp)
+target_compile_options(lockstep_rapidcheck_main PRIVATE -O0)
+target_link_libraries(lockstep_rapidcheck_main PUBLIC rapidcheck GTest::gmock)
