@@ -1,0 +1,1 @@
+lockstep_library(lockstep_model SOURCES validate.cpp USES fmt::fmt)

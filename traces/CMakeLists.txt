@@ -1,0 +1,1 @@
+lockstep_library(lockstep_traces USES lockstep_model)
