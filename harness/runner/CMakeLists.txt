@@ -1,0 +1,1 @@
+lockstep_library(lockstep_runner USES lockstep_traces lockstep_sim_control)

@@ -1,0 +1,1 @@
+lockstep_library(lockstep_properties USES lockstep_traces)
