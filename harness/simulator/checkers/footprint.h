@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "harness/simulator/events/kernel_info.h"
+#include "harness/simulator/memory/allocation.h"
+
+namespace lockstep::sim {
+
+// The bytes from `begin` up to, but not including, `end`.
+struct ByteRange {
+  uint64_t begin = 0;
+  uint64_t end = 0;
+
+  bool operator==(const ByteRange&) const = default;
+};
+
+struct TouchedBytes {
+  std::vector<ByteRange> ranges;  // offsets in the allocation: sorted, disjoint, exact to the byte
+  SiteId first_site = 0;          // the first instruction that touched any of them
+};
+
+// What one launch did to one allocation.
+struct Footprint {
+  Allocation* allocation = nullptr;
+  TouchedBytes reads;    // loads of any ordering
+  TouchedBytes writes;   // stores of any ordering
+  TouchedBytes atomics;  // atom and red, which do not conflict with each other
+};
+
+}  // namespace lockstep::sim

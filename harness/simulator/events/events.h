@@ -1,0 +1,156 @@
+// What the executor tells its observer. One launch runs at a time, on one host thread.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+#include "harness/simulator/events/kernel_info.h"
+
+namespace lockstep::sim {
+
+inline constexpr uint32_t kWarpSize = 32;
+
+// Bit i stands for lane i.
+using LaneMask = uint32_t;
+inline constexpr LaneMask kAllLanes = 0xffffffff;
+
+struct Dim3 {
+  uint32_t x = 1;
+  uint32_t y = 1;
+  uint32_t z = 1;
+
+  [[nodiscard]] constexpr uint64_t volume() const { return uint64_t{x} * y * z; }
+
+  // The coordinates of the element with this linear index; x runs fastest.
+  [[nodiscard]] constexpr Dim3 coordinates_of(uint64_t index) const {
+    return {static_cast<uint32_t>(index % x), static_cast<uint32_t>(index / x % y),
+            static_cast<uint32_t>(index / x / y)};
+  }
+
+  bool operator==(const Dim3&) const = default;
+};
+
+struct LaunchEvent {
+  std::shared_ptr<const KernelInfo> kernel;
+  Dim3 grid;
+  Dim3 block;
+  uint32_t dynamic_shared_bytes = 0;
+};
+
+struct BlockEvent {
+  uint32_t slot = 0;   // a small number that no other resident block has; it is reused
+  uint64_t index = 0;  // linear, in the grid; blocks begin in this order
+  const std::byte* shared_memory = nullptr;  // offset 0; valid until the block ends
+};
+
+struct WarpId {
+  uint32_t slot = 0;   // of its block
+  uint32_t index = 0;  // in its block
+};
+
+// Generic addresses are resolved first. Constant and global variables are global memory.
+enum class Space : uint8_t { kGlobal, kShared, kLocal };
+
+enum class AccessKind : uint8_t {
+  kLoad,
+  kStore,
+  kAtomic,     // atom
+  kReduction,  // red: an atomic that returns nothing, and so acquires nothing
+  kAsyncLoad,  // the source of a cp.async, at its issue
+  kAsyncStore  // its destination, at its issue
+};
+
+// Volatile is kRelaxed at kSystem. An atomic with no qualifiers is kRelaxed at kDevice.
+enum class Ordering : uint8_t { kPlain, kRelaxed, kAcquire, kRelease, kAcquireRelease };
+
+enum class Scope : uint8_t { kBlock, kDevice, kSystem };
+
+inline constexpr uint32_t kAllBytes = 0xffffffff;
+
+// One instruction of one warp, sent *before* it takes effect, valid or not.
+//
+// - ldmatrix is a load of 16 bytes by each lane that supplies a row address.
+// - cp.async is a kAsyncLoad for each distinct source size above 0 (the size goes into used_bytes),
+//   then one kAsyncStore.
+// - mbarrier instructions send MbarrierEvent alone.
+struct MemoryEvent {
+  WarpId warp;
+  SiteId site = 0;
+  LaneMask active = 0;     // never 0
+  LaneMask converged = 0;  // the lanes at this instruction, whatever their predicate
+  Space space = Space::kGlobal;
+  AccessKind kind = AccessKind::kLoad;
+  Ordering ordering = Ordering::kPlain;
+  Scope scope = Scope::kDevice;
+  uint32_t size_bytes = 0;          // for each lane: a power of two up to 32, and its alignment
+  uint32_t used_bytes = kAllBytes;  // the used_bytes_mask pragma: bit i is byte i
+  uint32_t local_bytes = 0;         // for kLocal: offsets below this are in the thread's frames
+  uint32_t copy_id = 0;             // for kAsyncStore: unique among the warp's unfinished copies
+
+  // 32 entries; those of inactive lanes may hold anything. Shared and local addresses are offsets.
+  const uint64_t* addresses = nullptr;
+
+  // For kStore and kAsyncStore: lane i writes the size_bytes at values + i * size_bytes.
+  const std::byte* values = nullptr;
+};
+
+// Some lanes reach bar or barrier, in the .sync, .red or .arrive form.
+struct BarrierEvent {
+  WarpId warp;
+  SiteId site = 0;
+  LaneMask lanes = 0;
+  uint32_t barrier = 0;       // 0 to 15
+  uint32_t thread_count = 0;  // 0 when the instruction gives none: the whole block
+  bool waits = true;          // false for .arrive
+  bool aligned = true;        // bar, or barrier with .aligned
+};
+
+enum class MbarrierOperation : uint8_t {
+  kInit,           // and inval
+  kArrive,         // any form, including that of cp.async.mbarrier.arrive
+  kPhaseComplete,  // straight after the kArrive that completed the phase
+  kWaitSucceeded,  // test_wait or try_wait returned true
+};
+
+// Lanes that name different mbarriers send an event each.
+struct MbarrierEvent {
+  WarpId warp;
+  SiteId site = 0;
+  LaneMask lanes = 0;
+  MbarrierOperation operation = MbarrierOperation::kInit;
+  uint32_t offset = 0;  // in shared memory
+};
+
+// An observer never changes execution. A launch that is cut short may end with blocks resident.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  virtual void on_launch_begin(const LaunchEvent& /*launch*/) {}
+  virtual void on_launch_end() {}
+  virtual void on_block_begin(const BlockEvent& /*block*/) {}
+  virtual void on_block_end(uint32_t /*slot*/) {}
+
+  virtual void on_memory(const MemoryEvent& /*event*/) {}
+
+  // These lanes' part of a cp.async has landed, at the wait or mbarrier arrival that covers it.
+  virtual void on_copy_complete(WarpId /*warp*/, LaneMask /*lanes*/, uint32_t /*copy_id*/) {}
+
+  virtual void on_barrier_arrive(const BarrierEvent& /*event*/) {}
+  // Everyone expected has arrived or exited. It is sent before any of them goes on.
+  virtual void on_barrier_complete(uint32_t /*slot*/, uint32_t /*barrier*/) {}
+
+  // bar.warp.sync, once all of `lanes` are there. Shuffles and votes order no memory.
+  virtual void on_warp_sync(WarpId /*warp*/, LaneMask /*lanes*/) {}
+  // Lanes that had parted run together again; `lanes` is the whole merged group.
+  virtual void on_converge(WarpId /*warp*/, LaneMask /*lanes*/) {}
+
+  // fence and membar. fence.sc is kAcquireRelease.
+  virtual void on_fence(WarpId /*warp*/, LaneMask /*lanes*/, Ordering /*ordering*/,
+                        Scope /*scope*/) {}
+  virtual void on_mbarrier(const MbarrierEvent& /*event*/) {}
+  virtual void on_exit(WarpId /*warp*/, LaneMask /*lanes*/) {}
+};
+
+}  // namespace lockstep::sim
