@@ -1,0 +1,158 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <charconv>
+#include <utility>
+
+#include "harness/simulator/ptx/declaration.h"
+#include "harness/simulator/ptx/lexer.h"
+#include "harness/simulator/ptx/limits.h"
+#include "harness/simulator/ptx/parser.h"
+
+namespace lockstep::sim::ptx {
+namespace {
+
+class UnitParser {
+ public:
+  explicit UnitParser(std::string_view text) : lexer_(text) {}
+
+  Unit parse() {
+    lexer_.expect(".version");
+    lexer_.expect(TokenKind::kFloat64, "a version");
+    while (!lexer_.at(TokenKind::kEnd)) parse_directive();
+    return std::move(unit_);
+  }
+
+ private:
+  void parse_directive() {
+    if (lexer_.accept(".target")) {
+      parse_target();
+    } else if (lexer_.accept(".address_size")) {
+      if (lexer_.expect_integer() != 64) lexer_.fail("only 64-bit addresses are supported");
+    } else if (lexer_.accept(".file")) {
+      parse_file();
+    } else if (lexer_.accept(".section")) {
+      parse_section();
+    } else if (lexer_.accept(".pragma")) {
+      skip_pragma();
+    } else {
+      parse_declaration();
+    }
+  }
+
+  void parse_target() {
+    do {
+      const std::string_view word = lexer_.expect(TokenKind::kWord, "a target").text;
+      if (word.starts_with("sm_")) {
+        std::from_chars(word.data() + 3, word.data() + word.size(), unit_.architecture);
+      }
+    } while (lexer_.accept(","));
+  }
+
+  void parse_file() {
+    const auto index = static_cast<uint32_t>(lexer_.expect_integer());
+    unit_.files[index] = lexer_.expect(TokenKind::kString, "a file name").text;
+    while (lexer_.accept(",")) lexer_.expect_integer();  // its time and size
+  }
+
+  void skip_pragma() {
+    do {
+      lexer_.expect(TokenKind::kString, "a string");
+    } while (lexer_.accept(","));
+    lexer_.expect(";");
+  }
+
+  void parse_section() {
+    if (lexer_.expect(TokenKind::kDirective, "a section's name").text != ".debug_str") {
+      lexer_.skip_braces();
+      return;
+    }
+    lexer_.expect("{");
+    std::string_view label;
+    while (!lexer_.accept("}")) {
+      if (lexer_.at(TokenKind::kEnd)) lexer_.fail_expecting("`}`");
+      const Token token = lexer_.take();
+      if (token.kind == TokenKind::kWord) label = token.text;
+      if (token.kind == TokenKind::kInteger && token.bits != 0) {
+        unit_.debug_strings[label] += static_cast<char>(token.bits);
+      }
+    }
+  }
+
+  void parse_declaration() {
+    const bool is_extern = lexer_.accept(".extern");
+    if (lexer_.at(".visible") || lexer_.at(".weak") || lexer_.at(".common")) lexer_.take();
+    if (lexer_.at(".entry") || lexer_.at(".func")) {
+      unit_.functions.push_back(parse_function());
+      return;
+    }
+    if (!state_space(lexer_.peek().text)) lexer_.fail_expecting("a declaration");
+    for (Variable& variable : parse_variables(lexer_, Names::kMany)) {
+      variable.is_extern = is_extern;
+      initialised_bytes_ += variable.initial_bytes.size();
+      if (initialised_bytes_ > kMaxInitialisedBytes) {
+        lexer_.fail(fmt::format("the initialisers are longer than {} bytes", kMaxInitialisedBytes));
+      }
+      unit_.variables.push_back(std::move(variable));
+    }
+    lexer_.expect(";");
+  }
+
+  std::vector<Variable> parse_parameters() {
+    std::vector<Variable> parameters;
+    if (!lexer_.accept("(") || lexer_.accept(")")) return parameters;
+    do {
+      if (!lexer_.at(".param") && !lexer_.at(".reg")) lexer_.fail_expecting("a parameter");
+      parameters.push_back(std::move(parse_variables(lexer_, Names::kOne).front()));
+    } while (lexer_.accept(","));
+    lexer_.expect(")");
+    return parameters;
+  }
+
+  Function parse_function() {
+    Function function{.is_kernel = lexer_.take().text == ".entry"};
+    if (!function.is_kernel) function.results = parse_parameters();
+    function.name = lexer_.expect(TokenKind::kWord, "a function's name").text;
+    function.parameters = parse_parameters();
+    while (lexer_.at(TokenKind::kDirective)) parse_tuning_directive(function);
+    if (!lexer_.accept(";")) {
+      function.body_line = lexer_.peek().line;
+      function.body = lexer_.skip_braces();
+    }
+    return function;
+  }
+
+  // Such as `.maxntid 128, 1, 1`.
+  void parse_tuning_directive(Function& function) {
+    const std::string_view name = lexer_.take().text;
+    if (name == ".pragma") {
+      skip_pragma();
+      return;
+    }
+    uint64_t product = 1;
+    while (lexer_.at(TokenKind::kInteger)) {
+      product = std::min<uint64_t>(product * static_cast<uint32_t>(lexer_.take().bits), UINT32_MAX);
+      lexer_.accept(",");
+    }
+    if (name == ".maxntid" || name == ".reqntid") {
+      function.max_threads = static_cast<uint32_t>(product);
+    }
+    if (name == ".reqnctapercluster" && product > 1) function.uses_clusters = true;
+  }
+
+  Lexer lexer_;
+  Unit unit_;
+  uint64_t initialised_bytes_ = 0;
+};
+
+}  // namespace
+
+Unit parse_unit(std::string_view text) {
+  if (text.size() > kMaxTextBytes) {
+    throw Error(
+        fmt::format("the PTX is {} bytes long; the limit is {}", text.size(), kMaxTextBytes));
+  }
+  return UnitParser(text).parse();
+}
+
+}  // namespace lockstep::sim::ptx
