@@ -1,0 +1,1 @@
+lockstep_library(lockstep_engine USES lockstep_cache lockstep_runtime lockstep_model)
