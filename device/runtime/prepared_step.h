@@ -1,0 +1,78 @@
+// The first third of a step: validation and normalisation, on the host alone.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "device/runtime/runtime_config.h"
+#include "device/runtime/step.h"
+
+namespace lockstep::device {
+
+// Its width is a multiple of 8, and unused entries and idle rows hold zeros.
+struct NormalisedTable {
+  PageTable table;
+  std::vector<int32_t> used;  // Entries of each row.
+};
+
+// One sampler row, as the device gets it. The defaults are the neutral row.
+struct RowSampling {
+  float inverse_temperature = 1;
+  int32_t top_k = 1;
+  float top_p = 0;
+  float min_p = 0;
+  float repetition_penalty = 1;
+  float frequency_penalty = 0;
+  float presence_penalty = 0;
+  int32_t logprobs = model::kNoLogprobs;
+
+  bool operator==(const RowSampling&) const = default;
+};
+
+constexpr bool has_penalties(const RowSampling& row) {
+  return row.repetition_penalty != 1 || row.frequency_penalty != 0 || row.presence_penalty != 0;
+}
+
+// The histories that penalty counts are rebuilt from.
+struct PaddedHistories {
+  int32_t width = 0;
+  std::vector<int32_t> tokens;          // [lanes, width], padded with -1
+  std::vector<int32_t> prompt_lengths;  // [lanes]; -1 where there is nothing to rebuild
+};
+
+// It refers to nothing of the caller's, and may be submitted at any later time.
+struct PreparedStep {
+  StepSignature signature;
+  std::vector<RequestId> requests;
+  std::vector<int32_t> tokens;
+  std::vector<int32_t> positions;
+  std::shared_ptr<const NormalisedTable> table;
+  std::vector<RowSampling> sampling;   // [sampler_rows]; empty on the logits path
+  std::vector<int64_t> seeds;          // [lanes]; empty on the logits path
+  std::optional<int64_t> single_seed;  // Set when all lanes shared one set of parameters.
+  bool reset = false;
+  std::vector<int32_t> remap;  // [lanes]
+  PaddedHistories histories;
+};
+
+// Remembers the last table that it normalised.
+class StepPreparer {
+ public:
+  // Throws std::invalid_argument, and then has changed nothing.
+  PreparedStep prepare(const RuntimeConfig& config, const StepInput& input);
+
+ private:
+  std::shared_ptr<const NormalisedTable> normalise_table(const RuntimeConfig& config,
+                                                         const StepInput& input, bool feedback);
+
+  PageTable source_;
+  bool feedback_ = false;
+  std::shared_ptr<const NormalisedTable> table_;
+};
+
+// Validates prompt rows, and gives their table no wider than they need.
+PageTable prepare_prompt_table(const RuntimeConfig& config, const PromptInput& input);
+
+}  // namespace lockstep::device
