@@ -1,0 +1,108 @@
+#include "reference/numbers.h"
+
+#include <Eigen/Core>
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+namespace lockstep::reference {
+namespace {
+
+using model::CacheType;
+using model::ElementType;
+
+constexpr Element kElementNan = 0x7fff;  // In both types.
+constexpr Code kFp8Nan = 0x7f;
+constexpr Code kFp8Sign = 0x80;
+
+Element to_bf16(float x) {
+  const auto bits = std::bit_cast<uint32_t>(x);
+  const uint32_t odd = (bits >> 16) & 1;
+  return (bits + 0x7fff + odd) >> 16;
+}
+
+Code to_int8(float x) {
+  if (std::isnan(x)) return 0;
+  const auto rounded = static_cast<int8_t>(std::nearbyint(std::clamp(x, -127.0F, 127.0F)));
+  return static_cast<uint8_t>(rounded);
+}
+
+// Codes count upward in steps of an eighth of the binade, so a carry lands on the next binade.
+Code to_fp8(float x) {
+  if (std::isnan(x)) return kFp8Nan;
+  const float magnitude = std::min(std::abs(x), 448.0F);
+  const int exponent = std::ilogb(std::max(magnitude, 0x1p-6F));
+  const auto eighths = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 3 - exponent)));
+  return (std::signbit(x) ? kFp8Sign : 0) | (8 * (exponent + 6) + eighths);
+}
+
+float from_fp8(Code code) {
+  const int magnitude = code & ~kFp8Sign;
+  if (magnitude == kFp8Nan) return std::numeric_limits<float>::quiet_NaN();
+  const int binade = std::max(magnitude / 8 - 1, 0);
+  const float value = std::ldexp(static_cast<float>(magnitude - 8 * binade), binade - 9);
+  return (code & kFp8Sign) != 0 ? -value : value;
+}
+
+std::vector<Code> store(const model::AttentionConfig& config, std::span<const float> numbers,
+                        float scale) {
+  if (config.cache == CacheType::kElement) return to_elements(config.element, numbers);
+  const auto quantise = config.cache == CacheType::kInt8 ? to_int8 : to_fp8;
+  const float reciprocal = 1 / scale;
+  std::vector<Code> codes(numbers.size());
+  std::ranges::transform(numbers, codes.begin(), [&](float x) { return quantise(x * reciprocal); });
+  return codes;
+}
+
+std::vector<float> tabulate(size_t count, float (*value_of)(Code)) {
+  std::vector<float> table(count);
+  for (size_t code = 0; code < count; ++code) table[code] = value_of(code);
+  return table;
+}
+
+}  // namespace
+
+float widen(ElementType type, Element element) {
+  if (type == ElementType::kBf16) return std::bit_cast<float>(uint32_t{element} << 16);
+  return Eigen::numext::bit_cast<Eigen::half>(element);
+}
+
+std::vector<float> widen(ElementType type, std::span<const Element> elements) {
+  std::vector<float> numbers(elements.size());
+  std::ranges::transform(elements, numbers.begin(), [&](Element e) { return widen(type, e); });
+  return numbers;
+}
+
+Element to_element(ElementType type, float x) {
+  if (std::isnan(x)) return kElementNan;
+  if (type == ElementType::kBf16) return to_bf16(x);
+  return Eigen::numext::bit_cast<Element>(Eigen::half(x));
+}
+
+std::vector<Element> to_elements(ElementType type, std::span<const float> numbers) {
+  std::vector<Element> elements(numbers.size());
+  std::ranges::transform(numbers, elements.begin(), [&](float x) { return to_element(type, x); });
+  return elements;
+}
+
+std::vector<Code> store_keys(const model::AttentionConfig& config, std::span<const float> keys) {
+  return store(config, keys, config.key_scale);
+}
+
+std::vector<Code> store_values(const model::AttentionConfig& config,
+                               std::span<const float> values) {
+  return store(config, values, config.value_scale);
+}
+
+std::span<const float> code_values(const model::AttentionConfig& config) {
+  static const auto fp16 = tabulate(65'536, [](Code c) { return widen(ElementType::kFp16, c); });
+  static const auto bf16 = tabulate(65'536, [](Code c) { return widen(ElementType::kBf16, c); });
+  static const auto int8 = tabulate(256, [](Code c) -> float { return static_cast<int8_t>(c); });
+  static const auto fp8 = tabulate(256, from_fp8);
+  if (config.cache == CacheType::kInt8) return int8;
+  if (config.cache == CacheType::kFp8) return fp8;
+  return config.element == ElementType::kFp16 ? fp16 : bf16;
+}
+
+}  // namespace lockstep::reference
