@@ -6,7 +6,7 @@
 #include <limits>
 #include <stdexcept>
 
-#include "device/runtime/cuda_error.h"
+#include "device/kernels/cuda_error.h"
 
 namespace lockstep::device {
 namespace {
@@ -33,15 +33,15 @@ void queue_copy(const Pitched& to, const Pitched& from, cudaMemcpyKind kind, con
   require_same_shape(to, from);
   if (to.size_bytes() == 0) return;
   if (pitches_allowed(to, from)) {
-    check_cuda(cudaMemcpy2DAsync(to.data, to.pitch_bytes, from.data, from.pitch_bytes, to.row_bytes,
-                                 to.rows, kind, stream.get()),
-               "queue a pitched copy");
+    check(cudaMemcpy2DAsync(to.data, to.pitch_bytes, from.data, from.pitch_bytes, to.row_bytes,
+                            to.rows, kind, stream.get()),
+          "queueing a pitched copy");
     return;
   }
   for (size_t row = 0; row < to.rows; ++row) {
-    check_cuda(cudaMemcpyAsync(to.data + row * to.pitch_bytes, from.data + row * from.pitch_bytes,
-                               to.row_bytes, kind, stream.get()),
-               "queue a copy of one row");
+    check(cudaMemcpyAsync(to.data + row * to.pitch_bytes, from.data + row * from.pitch_bytes,
+                          to.row_bytes, kind, stream.get()),
+          "queueing a copy of one row");
   }
 }
 
@@ -50,15 +50,15 @@ void copy_now(const Pitched& to, const Pitched& from, cudaMemcpyKind kind, const
   stream.synchronize();
   if (to.size_bytes() == 0) return;
   if (pitches_allowed(to, from)) {
-    check_cuda(cudaMemcpy2D(to.data, to.pitch_bytes, from.data, from.pitch_bytes, to.row_bytes,
-                            to.rows, kind),
-               "make a pitched copy");
+    check(cudaMemcpy2D(to.data, to.pitch_bytes, from.data, from.pitch_bytes, to.row_bytes, to.rows,
+                       kind),
+          "making a pitched copy");
     return;
   }
   for (size_t row = 0; row < to.rows; ++row) {
-    check_cuda(cudaMemcpy(to.data + row * to.pitch_bytes, from.data + row * from.pitch_bytes,
-                          to.row_bytes, kind),
-               "copy one row");
+    check(cudaMemcpy(to.data + row * to.pitch_bytes, from.data + row * from.pitch_bytes,
+                     to.row_bytes, kind),
+          "copying one row");
   }
 }
 
@@ -81,7 +81,7 @@ void copy_on_device(const DeviceView& to, const DeviceView& from, const Stream& 
 void upload_blocking(const DeviceView& to, const HostView& from, const Stream& stream) {
   copy_now(to, from, cudaMemcpyHostToDevice, stream);
   // An upload from pageable memory returns once it is staged, and may not have landed.
-  check_cuda(cudaStreamSynchronize(cudaStreamLegacy), "wait for an upload");
+  check(cudaStreamSynchronize(cudaStreamLegacy), "waiting for an upload");
 }
 
 void download_blocking(const HostView& to, const DeviceView& from, const Stream& stream) {

@@ -1,3 +1,4 @@
 lockstep_library(lockstep_runtime
-  SOURCES cuda_error.cpp memory.cpp stream.cpp
-  USES lockstep_model CUDA::cudart fmt::fmt)
+  SOURCES cuda_scope.cpp memory.cpp stream.cpp staging.cpp output_reader.cpp
+          runtime_config.cpp table.cpp prepared_step.cpp roster.cpp host_sampler.cpp
+  USES lockstep_model lockstep_kernels CUDA::cudart fmt::fmt)

@@ -4,7 +4,8 @@
 
 #include <utility>
 
-#include "device/runtime/cuda_error.h"
+#include "device/kernels/cuda_error.h"
+#include "device/runtime/cuda_scope.h"
 
 namespace lockstep::device {
 namespace {
@@ -14,20 +15,20 @@ class CudaAllocator final : public Allocator {
   void* allocate(MemoryKind kind, size_t size_bytes) override {
     void* memory = nullptr;
     if (kind == MemoryKind::kDevice) {
-      check_cuda(cudaMalloc(&memory, size_bytes),
-                 fmt::format("allocate {} bytes of device memory", size_bytes));
+      check(cudaMalloc(&memory, size_bytes),
+            fmt::format("allocating {} bytes of device memory", size_bytes));
     } else {
-      check_cuda(cudaHostAlloc(&memory, size_bytes, cudaHostAllocPortable),
-                 fmt::format("pin {} bytes of host memory", size_bytes));
+      check(cudaHostAlloc(&memory, size_bytes, cudaHostAllocPortable),
+            fmt::format("pinning {} bytes of host memory", size_bytes));
     }
     return memory;
   }
 
   void release(MemoryKind kind, void* memory) override {
     if (kind == MemoryKind::kDevice) {
-      check_cuda(cudaFree(memory), "free device memory");
+      check(cudaFree(memory), "freeing device memory");
     } else {
-      check_cuda(cudaFreeHost(memory), "free pinned memory");
+      check(cudaFreeHost(memory), "freeing pinned memory");
     }
   }
 };

@@ -2,20 +2,14 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <vector>
 
 #include "device/runtime/runtime_config.h"
 #include "device/runtime/step.h"
+#include "device/runtime/table.h"
 
 namespace lockstep::device {
-
-// Its width is a multiple of 8, and unused entries and idle rows hold zeros.
-struct NormalisedTable {
-  PageTable table;
-  std::vector<int32_t> used;  // Entries of each row.
-};
 
 // One sampler row, as the device gets it. The defaults are the neutral row.
 struct RowSampling {
@@ -48,7 +42,7 @@ struct PreparedStep {
   std::vector<RequestId> requests;
   std::vector<int32_t> tokens;
   std::vector<int32_t> positions;
-  std::shared_ptr<const NormalisedTable> table;
+  NormalisedTable table;
   std::vector<RowSampling> sampling;   // [sampler_rows]; empty on the logits path
   std::vector<int64_t> seeds;          // [lanes]; empty on the logits path
   std::optional<int64_t> single_seed;  // Set when all lanes shared one set of parameters.
@@ -57,22 +51,13 @@ struct PreparedStep {
   PaddedHistories histories;
 };
 
-// Remembers the last table that it normalised.
-class StepPreparer {
- public:
-  // Throws std::invalid_argument, and then has changed nothing.
-  PreparedStep prepare(const RuntimeConfig& config, const StepInput& input);
+// Both throw std::invalid_argument, and then have changed nothing.
+PreparedStep prepare_step(const RuntimeConfig& config, const StepInput& input,
+                          TableNormaliser& tables);
+// Gives the rows' normalised table.
+PageTable prepare_prompt(const RuntimeConfig& config, const PromptInput& input);
 
- private:
-  std::shared_ptr<const NormalisedTable> normalise_table(const RuntimeConfig& config,
-                                                         const StepInput& input, bool feedback);
-
-  PageTable source_;
-  bool feedback_ = false;
-  std::shared_ptr<const NormalisedTable> table_;
-};
-
-// Validates prompt rows, and gives their table no wider than they need.
-PageTable prepare_prompt_table(const RuntimeConfig& config, const PromptInput& input);
+// A step of this signature in which every lane is idle.
+PreparedStep idle_step(const RuntimeConfig& config, const StepSignature& signature);
 
 }  // namespace lockstep::device

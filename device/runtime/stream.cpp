@@ -1,6 +1,6 @@
 #include "device/runtime/stream.h"
 
-#include "device/runtime/cuda_error.h"
+#include "device/runtime/cuda_scope.h"
 
 namespace lockstep::device {
 namespace {
@@ -8,7 +8,7 @@ namespace {
 using CapturedGraph = std::unique_ptr<CUgraph_st, CudaHandleDeleter>;
 
 void drain_stream(cudaStream_t stream) noexcept {
-  finish_quietly([stream] { check_cuda(cudaStreamSynchronize(stream), "wait for a stream"); });
+  finish_quietly([stream] { check(cudaStreamSynchronize(stream), "waiting for a stream"); });
 }
 
 // Ends a capture that failed. Its error is dropped: the first one is already on its way up.
@@ -20,11 +20,11 @@ void abandon_capture(cudaStream_t stream) noexcept {
 }
 
 CapturedGraph capture(cudaStream_t stream, const std::function<void()>& enqueue) {
-  check_cuda(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "begin a capture");
+  check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "beginning a capture");
   try {
     enqueue();
     cudaGraph_t graph = nullptr;
-    check_cuda(cudaStreamEndCapture(stream, &graph), "end a capture");
+    check(cudaStreamEndCapture(stream, &graph), "ending a capture");
     return CapturedGraph(graph);
   } catch (...) {
     abandon_capture(stream);
@@ -36,79 +36,79 @@ CapturedGraph capture(cudaStream_t stream, const std::function<void()>& enqueue)
 
 void CudaHandleDeleter::operator()(cudaStream_t stream) const noexcept {
   drain_stream(stream);
-  finish_quietly([stream] { check_cuda(cudaStreamDestroy(stream), "destroy a stream"); });
+  finish_quietly([stream] { check(cudaStreamDestroy(stream), "destroying a stream"); });
 }
 
 void CudaHandleDeleter::operator()(cudaEvent_t event) const noexcept {
-  finish_quietly([event] { check_cuda(cudaEventDestroy(event), "destroy an event"); });
+  finish_quietly([event] { check(cudaEventDestroy(event), "destroying an event"); });
 }
 
 void CudaHandleDeleter::operator()(cudaGraph_t graph) const noexcept {
-  finish_quietly([graph] { check_cuda(cudaGraphDestroy(graph), "destroy a captured graph"); });
+  finish_quietly([graph] { check(cudaGraphDestroy(graph), "destroying a captured graph"); });
 }
 
 void CudaHandleDeleter::operator()(cudaGraphExec_t graph) const noexcept {
-  finish_quietly([graph] { check_cuda(cudaGraphExecDestroy(graph), "destroy a graph"); });
+  finish_quietly([graph] { check(cudaGraphExecDestroy(graph), "destroying a graph"); });
 }
 
 Event::Event() {
   cudaEvent_t event = nullptr;
-  check_cuda(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
+  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "creating an event");
   event_.reset(event);
 }
 
 void Event::record(cudaStream_t stream) {
-  check_cuda(cudaEventRecord(get(), stream), "record an event");
+  check(cudaEventRecord(get(), stream), "recording an event");
 }
 
-void Event::synchronize() const { check_cuda(cudaEventSynchronize(get()), "wait for an event"); }
+void Event::synchronize() const { check(cudaEventSynchronize(get()), "waiting for an event"); }
 
 Stream::Stream() : device_(current_device()) {
   cudaStream_t stream = nullptr;
-  check_cuda(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
+  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "creating a stream");
   stream_.reset(stream);
 }
 
 void Stream::wait(const Event& event) const {
-  check_cuda(cudaStreamWaitEvent(get(), event.get()), "make a stream wait for an event");
+  check(cudaStreamWaitEvent(get(), event.get()), "making a stream wait for an event");
 }
 
-void Stream::synchronize() const { check_cuda(cudaStreamSynchronize(get()), "wait for a stream"); }
+void Stream::synchronize() const { check(cudaStreamSynchronize(get()), "waiting for a stream"); }
 
 void Stream::drain() const noexcept { drain_stream(get()); }
 
 void Stream::upload(void* device, const void* pinned, size_t size_bytes) const {
   if (size_bytes == 0) return;
-  check_cuda(cudaMemcpyAsync(device, pinned, size_bytes, cudaMemcpyHostToDevice, get()),
-             "queue an upload");
+  check(cudaMemcpyAsync(device, pinned, size_bytes, cudaMemcpyHostToDevice, get()),
+        "queueing an upload");
 }
 
 void Stream::download(void* pinned, const void* device, size_t size_bytes) const {
   if (size_bytes == 0) return;
-  check_cuda(cudaMemcpyAsync(pinned, device, size_bytes, cudaMemcpyDeviceToHost, get()),
-             "queue a download");
+  check(cudaMemcpyAsync(pinned, device, size_bytes, cudaMemcpyDeviceToHost, get()),
+        "queueing a download");
 }
 
 void Stream::copy(void* device_to, const void* device_from, size_t size_bytes) const {
   if (size_bytes == 0) return;
-  check_cuda(cudaMemcpyAsync(device_to, device_from, size_bytes, cudaMemcpyDeviceToDevice, get()),
-             "queue a device copy");
+  check(cudaMemcpyAsync(device_to, device_from, size_bytes, cudaMemcpyDeviceToDevice, get()),
+        "queueing a device copy");
 }
 
 void Stream::fill(void* device, int byte, size_t size_bytes) const {
   if (size_bytes == 0) return;
-  check_cuda(cudaMemsetAsync(device, byte, size_bytes, get()), "queue a fill");
+  check(cudaMemsetAsync(device, byte, size_bytes, get()), "queueing a fill");
 }
 
 Graph::Graph(const Stream& stream, const std::function<void()>& enqueue) {
   const CapturedGraph captured = capture(stream.get(), enqueue);
   cudaGraphExec_t graph = nullptr;
-  check_cuda(cudaGraphInstantiate(&graph, captured.get(), 0), "instantiate a graph");
+  check(cudaGraphInstantiate(&graph, captured.get(), 0), "instantiating a graph");
   graph_.reset(graph);
 }
 
 void Graph::launch(const Stream& stream) const {
-  check_cuda(cudaGraphLaunch(graph_.get(), stream.get()), "launch a graph");
+  check(cudaGraphLaunch(graph_.get(), stream.get()), "launching a graph");
 }
 
 }  // namespace lockstep::device

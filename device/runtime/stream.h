@@ -9,6 +9,8 @@
 #include <functional>
 #include <memory>
 
+#include "device/kernels/cuda_error.h"
+
 namespace lockstep::device {
 
 struct CudaHandleDeleter {

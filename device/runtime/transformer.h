@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "device/kernels/device_info.h"
 #include "device/runtime/device_model.h"
 #include "device/runtime/memory.h"
 #include "device/runtime/stream.h"
@@ -48,10 +49,9 @@ class Transformer final : public DeviceModel {
               Allocator& allocator = cuda_allocator());
   ~Transformer() override;
 
-  // Exactly what the constructor allocates on each of the devices, if the first has this many
-  // multiprocessors. Nothing is allocated later.
+  // Exactly what the constructor allocates on each of the devices. Nothing is allocated later.
   static std::vector<TransformerBytes> planned_bytes(const TransformerOptions& options,
-                                                     int32_t multiprocessors);
+                                                     const DeviceInfo& first_device);
   static ModelShape shape_of(const TransformerOptions& options);
 
   [[nodiscard]] ModelShape shape() const override;

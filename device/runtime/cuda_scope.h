@@ -1,25 +1,9 @@
-// Turns the CUDA runtime's status codes into exceptions.
+// Scopes and destructors that make CUDA calls.
 #pragma once
 
-#include <cuda_runtime_api.h>
-
-#include <stdexcept>
-#include <string_view>
+#include <exception>
 
 namespace lockstep::device {
-
-class CudaError : public std::runtime_error {
- public:
-  CudaError(cudaError_t code, std::string_view action);
-  [[nodiscard]] cudaError_t code() const { return code_; }
-
- private:
-  cudaError_t code_;
-};
-
-// Throws CudaError unless the call succeeded. `action` completes "cannot ...". The runtime's
-// pending error is cleared, so that a later launch is not blamed for it.
-void check_cuda(cudaError_t status, std::string_view action);
 
 // Logs a failure that cannot be thrown, because a destructor met it.
 void report_unthrowable(const std::exception& error) noexcept;
