@@ -19,8 +19,6 @@ struct Geometry {
   int32_t page_size = 16;
   int32_t window = 0;  // 0 sees everything.
   int32_t sinks = 0;
-  // Positions past a decode row whose page the table must hold too: 1 with device feedback.
-  int32_t lookahead = 0;
 
   [[nodiscard]] int32_t pages_for(int64_t tokens) const {
     return static_cast<int32_t>((tokens + page_size - 1) / page_size);
@@ -35,7 +33,7 @@ struct Geometry {
   // The most pages that a sequence must hold at once on its way to `tokens` positions.
   [[nodiscard]] int32_t peak_pages(int64_t tokens) const {
     if (window == 0) return pages_for(tokens);
-    const int64_t straddled = pages_for(int64_t{window} + lookahead - 1) + 1;
+    const int64_t straddled = pages_for(window - 1) + 1;
     return static_cast<int32_t>(std::min<int64_t>(pages_for(tokens), pages_for(sinks) + straddled));
   }
 };

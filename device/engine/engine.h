@@ -113,7 +113,7 @@ class Engine {
   [[nodiscard]] std::map<std::string, uint64_t> counters() const;
 
  private:
-  class Parts;
+  struct Parts;
   std::unique_ptr<Parts> parts_;
 };
 

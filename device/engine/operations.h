@@ -5,11 +5,10 @@
 #include <span>
 #include <variant>
 
+#include "device/runtime/step.h"
 #include "model/sampling.h"
 
 namespace lockstep::device {
-
-using RequestId = uint64_t;
 
 enum class Preemption : uint8_t { kRecompute, kOffload };
 

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "device/cache/geometry.h"
 #include "model/config.h"
 
 namespace lockstep::device {
@@ -27,6 +28,8 @@ struct EngineSettings {
 
 // Throws std::invalid_argument, naming the field that is wrong.
 void validate(const EngineSettings& settings);
+
+Geometry geometry_of(const model::ModelConfig& model, const EngineSettings& settings);
 
 // Why a request that starts with `length` tokens could never finish, even with the engine to
 // itself. Empty if it fits.
