@@ -8,6 +8,7 @@ namespace lockstep::traces {
 // A file.
 inline constexpr int64_t kMaxLineBytes = int64_t{16} << 20;
 inline constexpr int32_t kMaxNesting = 16;
+inline constexpr int64_t kMaxLineValues = int64_t{1} << 21;
 inline constexpr int64_t kMaxRequests = 100'000'000;
 
 // The device.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cassert>
 #include <cmath>
 
 namespace lockstep::traces {
@@ -122,6 +123,11 @@ float element(const Recipe& recipe, uint64_t index) {
 }
 
 void fill(const Recipe& recipe, uint64_t first, std::span<float> out) {
+  if (!recipe.given.empty()) {
+    assert(first + out.size() <= recipe.given.size());
+    std::ranges::copy(std::span(recipe.given).subspan(first, out.size()), out.begin());
+    return;
+  }
   for (size_t done = 0; done < out.size();) {
     const uint64_t index = first + done;
     const Words words = philox(Stream::kWords, recipe.seed, index / 4);

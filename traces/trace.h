@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <variant>
@@ -181,6 +182,18 @@ struct Recorded {
   bool operator==(const Recorded&) const = default;
 };
 
+// What another implementation of the model gave for a prompt, decoding greedily. The reference is
+// fed the same tokens, and its logits must be within the tolerance. The engine takes no part.
+struct Expected {
+  std::vector<int32_t> prompt;
+  std::vector<int32_t> output;
+  std::filesystem::path file;  // Safetensors, beside the trace. The reader gives its full path.
+  std::string logits;          // Names a tensor there: [output, vocabulary], in fp32.
+  float tolerance = 0;
+
+  bool operator==(const Expected&) const = default;
+};
+
 // ---- Calls: one kernel or transfer, with inputs that no scenario would give it. ----
 
 enum class Distribution : uint8_t {
@@ -205,6 +218,7 @@ struct Recipe {
   float scale = 1;
   float offset = 0;
   std::vector<Override> overrides;
+  std::vector<float> given;  // A dumped tensor, in place of the distribution. Never in a file.
 
   bool operator==(const Recipe&) const = default;
 };
@@ -239,6 +253,14 @@ struct AttentionCall {
   std::optional<uint64_t> recorded;  // The digest of what a recorded device gave.
 
   bool operator==(const AttentionCall&) const = default;
+};
+
+// An attention call that an engine dumped. traces/dumped_call.h turns it into an AttentionCall.
+struct DumpedCall {
+  std::filesystem::path file;  // As in Expected.
+  std::optional<uint64_t> recorded;
+
+  bool operator==(const DumpedCall&) const = default;
 };
 
 struct SamplingRow {
@@ -283,9 +305,9 @@ struct TransferCall {
   bool operator==(const TransferCall&) const = default;
 };
 
-using Operation =
-    std::variant<Admit, Fork, Step, Remap, Compact, Retire, Update, Preempt, Resume, WarmUp, Evict,
-                 UseGraphs, Recorded, AttentionCall, SamplingCall, TransferCall>;
+using Operation = std::variant<Admit, Fork, Step, Remap, Compact, Retire, Update, Preempt, Resume,
+                               WarmUp, Evict, UseGraphs, Recorded, Expected, AttentionCall,
+                               DumpedCall, SamplingCall, TransferCall>;
 
 struct Trace {
   Header header;

@@ -118,6 +118,17 @@ void check(const Recorded& recorded, const Scenario& scenario) {
   within("position", recorded.position, 0, scenario.engine.max_length - 1);
 }
 
+void check(const Expected& expected, const Scenario& scenario) {
+  const int64_t prompt_length = std::ssize(expected.prompt);
+  check_tokens("a prompt token", expected.prompt, scenario.model.vocabulary);
+  check_tokens("an output token", expected.output, scenario.model.vocabulary);
+  within("the prompt's token count", prompt_length, 1, scenario.engine.max_length - 1);
+  within("the output's token count", std::ssize(expected.output), 1,
+         scenario.engine.max_length - prompt_length);
+  require(std::isfinite(expected.tolerance) && expected.tolerance >= 0,
+          "tolerance must be finite, and not negative");
+}
+
 // ---- Calls ----
 
 void check_recipe(std::string_view name, const Recipe& recipe, int64_t elements) {
@@ -192,6 +203,9 @@ void check(const AttentionCall& call) {
   at_most("bytes in the cache", token_bytes(call.config) * rows * (longest + call.spare_width),
           kMaxPoolBytes);
 }
+
+// The reader checks the file's tensors.
+void check(const DumpedCall&) {}
 
 void check(const SamplingCall& call) {
   within("vocabulary", call.vocabulary, 1, model::kMaxVocabulary);
