@@ -5,7 +5,6 @@
 #include <map>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "harness/simulator/events/events.h"
 
@@ -18,10 +17,14 @@ struct Traffic {
     uint64_t requests = 0;
     uint64_t used_bytes = 0;   // the distinct bytes that each request asked for
     uint64_t moved_bytes = 0;  // the 32-byte sectors that hold them; no cache is modelled
+
+    Global& operator+=(const Global& other);
   };
   struct Shared {
     uint64_t requests = 0;
     uint64_t bank_conflicts = 0;  // passes beyond those that the request's width needs
+
+    Shared& operator+=(const Shared& other);
   };
 
   Global global_loads;
@@ -50,8 +53,8 @@ class TrafficObserver final : public Observer {
   [[nodiscard]] std::map<std::string, KernelTraffic> kernels() const;
 
  private:
-  std::map<std::shared_ptr<const KernelInfo>, std::vector<Traffic>> sites_of_kernel_;
-  std::vector<Traffic>* sites_ = nullptr;  // of the running kernel
+  std::map<std::shared_ptr<const KernelInfo>, std::map<SiteId, Traffic>> sites_of_kernel_;
+  std::map<SiteId, Traffic>* sites_ = nullptr;  // of the running kernel
 };
 
 }  // namespace lockstep::sim

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "harness/simulator/checkers/access_shape.h"
+#include "harness/simulator/events/events.h"
+#include "harness/simulator/memory/allocation.h"
+
+namespace lockstep::sim {
+
+// A memory event that is aligned, and lies within one allocation or its block's shared memory.
+struct Access {
+  const MemoryEvent& event;
+  const SharedShape& shape;
+  Allocation* allocation;  // null for shared memory
+  uint64_t anchor;
+
+  // Lines are numbered by address / kLineBytes.
+  [[nodiscard]] uint64_t line_of(const AccessShape::Piece& piece) const {
+    return anchor / kLineBytes + piece.line;
+  }
+  [[nodiscard]] uint64_t begin() const { return anchor + shape->begin; }
+  [[nodiscard]] uint64_t end() const { return begin() + shape->span_bytes; }
+};
+
+constexpr bool is_atomic(AccessKind kind) {
+  return kind == AccessKind::kAtomic || kind == AccessKind::kReduction;
+}
+constexpr bool is_store(AccessKind kind) {
+  return kind == AccessKind::kStore || kind == AccessKind::kAsyncStore;
+}
+constexpr bool reads_memory(AccessKind kind) { return !is_store(kind); }
+constexpr bool writes_memory(AccessKind kind) { return is_store(kind) || is_atomic(kind); }
+
+}  // namespace lockstep::sim

@@ -1,0 +1,147 @@
+#include "harness/simulator/checkers/access_history.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "harness/simulator/checkers/byte_set.h"
+
+namespace lockstep::sim {
+namespace {
+
+// Accesses with equal keys are the same threads touching the same bytes in the same way. Whatever
+// races with the earlier of two such races with the later, so only that need be kept.
+auto key_of(const PastAccess& access) {
+  return std::tuple(access.moment.block, access.moment.warp, access.anchor,
+                    reinterpret_cast<uintptr_t>(access.shape.get()), access.role, access.kind,
+                    access.block_scoped);
+}
+
+bool is_before_by_key_then_newest(const PastAccess& left, const PastAccess& right) {
+  const auto order = key_of(left) <=> key_of(right);
+  return order != 0 ? order < 0 : left.moment.clock > right.moment.clock;
+}
+
+// Every later rival races with a sealed access, so one for each byte and role is enough. That does
+// not hold among strong accesses of mixed scope, or among stores that an equal value may excuse.
+bool can_stand_for_others(const PastAccess& access, const HappensBefore& order) {
+  return !access.block_scoped && !is_store(access.kind) && order.is_sealed(access.moment);
+}
+
+}  // namespace
+
+void AccessHistory::reset(ByteRange region) {
+  clear();
+  origin_ = region.begin;
+  zone_bits_ = std::bit_width((region.end - region.begin - 1) / 64);
+}
+
+void AccessHistory::clear() {
+  has_block_scoped_ = false;
+  zones_of_role_ = {};
+  logged_zones_ = 0;
+  log_limit_ = kShortLog;
+  log_.clear();
+  lines_.clear();
+  entries_.resize(1);
+  links_.resize(1);
+  free_entries_.clear();
+  free_links_ = kNone;
+}
+
+AccessHistory::Index AccessHistory::add_entry(const PastAccess& access) {
+  if (free_entries_.empty()) {
+    entries_.push_back({.access = access, .holders = 1});
+    return entries_.size() - 1;
+  }
+  const Index index = free_entries_.back();
+  free_entries_.pop_back();
+  entries_[index] = {.access = access, .holders = 1};
+  return index;
+}
+
+void AccessHistory::drop(Index entry) {
+  if (--entries_[entry].holders == 0) free_entries_.push_back(entry);
+}
+
+void AccessHistory::free_link(Index index) {
+  drop(links_[index].entry);
+  links_[index].next = free_links_;
+  free_links_ = index;
+}
+
+void AccessHistory::file(Index entry, const HappensBefore& order) {
+  const PastAccess& access = entries_[entry].access;
+  for (const AccessShape::Piece& piece : access.shape->pieces) {
+    file(line(access.anchor / kLineBytes + piece.line), entry, piece, order);
+  }
+}
+
+void AccessHistory::file_logged(uint64_t zones, const HappensBefore& order) {
+  logged_zones_ = 0;
+  std::erase_if(log_, [&](const PastAccess& access) {
+    const uint64_t begin = access.anchor + access.shape->begin;
+    const uint64_t own_zones = zones_of({begin, begin + access.shape->span_bytes});
+    if ((own_zones & zones) == 0) {
+      logged_zones_ |= own_zones;
+      return false;
+    }
+    const Index entry = add_entry(access);
+    file(entry, order);
+    drop(entry);
+    return true;
+  });
+}
+
+void AccessHistory::shorten_log(const HappensBefore& order) {
+  std::array<ByteSet, kDisplaced> sealed_bytes;
+  std::vector<PastAccess> open;
+  std::erase_if(log_, [&](const PastAccess& access) {
+    if (can_stand_for_others(access, order)) {
+      return !sealed_bytes[access.role].insert(access.anchor, *access.shape);
+    }
+    open.push_back(access);
+    return true;
+  });
+  std::ranges::sort(open, is_before_by_key_then_newest);
+  const auto repeats = std::ranges::unique(open, {}, key_of);
+  log_.insert(log_.end(), std::make_move_iterator(open.begin()),
+              std::make_move_iterator(repeats.begin()));
+  log_limit_ = std::max(kShortLog, 4 * log_.size());
+}
+
+void AccessHistory::tidy(Line& line, const HappensBefore& order) {
+  size_t survivors = 0;
+  std::vector<Index> open;
+  for (const Role role : {kRead, kStrongRead, kStrongWrite}) {
+    const auto access_of = [&](Index link) -> const PastAccess& {
+      return entries_[links_[link].entry].access;
+    };
+    open.clear();
+    ByteMask sealed_bytes = 0;
+    for (Index index = line.first[role]; index != kNone; index = links_[index].next) {
+      if (can_stand_for_others(access_of(index), order)) {
+        links_[index].bytes &= ~sealed_bytes;
+        sealed_bytes |= links_[index].bytes;
+      } else {
+        open.push_back(index);
+      }
+    }
+    std::ranges::sort(open, is_before_by_key_then_newest, access_of);
+    ByteMask newer_bytes = 0;
+    for (size_t position = 0; position < open.size(); ++position) {
+      Link& link = links_[open[position]];
+      if (position == 0 ||
+          key_of(access_of(open[position - 1])) != key_of(access_of(open[position]))) {
+        newer_bytes = 0;
+      }
+      link.bytes &= ~newer_bytes;
+      newer_bytes |= link.bytes;
+      if (link.bytes != 0) ++survivors;
+    }
+    sweep(line, role);
+  }
+  line.added = 0;
+  line.patience = std::bit_width(survivors / kTidyAfter);
+}
+
+}  // namespace lockstep::sim

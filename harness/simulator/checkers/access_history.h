@@ -1,0 +1,192 @@
+// The accesses to one buffer, or to one block's shared memory, that a later one could race with.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <vector>
+
+#include "harness/simulator/checkers/access.h"
+#include "harness/simulator/checkers/footprint.h"
+#include "harness/simulator/checkers/happens_before.h"
+#include "harness/simulator/checkers/line_table.h"
+
+namespace lockstep::sim {
+
+// Strong accesses are the atomic, volatile, relaxed, acquiring and releasing ones.
+enum Role : uint8_t {
+  kRead,
+  kWrite,
+  kStrongRead,
+  kStrongWrite,
+  kDisplaced,  // what came before the value that a byte now holds; see LineCheck::check_store
+  kRoleCount
+};
+
+using RoleSet = uint32_t;
+constexpr RoleSet role_bit(Role role) { return RoleSet{1} << role; }
+
+struct PastAccess {
+  SharedShape shape;
+  uint64_t anchor = 0;
+  Moment moment;
+  SiteId site = 0;
+  LaneMask converged = 0;
+  AccessKind kind = AccessKind::kLoad;
+  Role role = kRead;
+  bool block_scoped = false;
+};
+
+// Most accesses are reads of memory that nobody is writing. Those only go into a log, and are filed
+// under their lines if a write ever comes near: the region is cut into 64 zones to tell.
+class AccessHistory {
+ public:
+  using Index = uint32_t;
+  static constexpr Index kNone = 0;
+
+  struct Entry {
+    PastAccess access;
+    LaneMask in_flight = 0;  // lanes whose cp.async has not landed
+    uint32_t holders = 0;
+  };
+
+  // An entry's part in one line, in a list with the newest first.
+  struct Link {
+    ByteMask bytes = 0;
+    LaneMask lanes = 0;
+    Index entry = kNone;
+    Index next = kNone;
+  };
+
+  struct Line {
+    std::array<ByteMask, kRoleCount> bytes;  // at least those of the role's links
+    std::array<Index, kRoleCount> first;
+    uint32_t added : 27;    // links, since it was last tidied
+    uint32_t patience : 5;  // it is tidied again after kTidyAfter << patience of them
+  };
+
+  // Forgets everything, and starts on a region.
+  void reset(ByteRange region);
+  void clear();
+
+  // The roles that an access conflicts with.
+  RoleSet rivals_of(Role role, bool block_scoped) {
+    has_block_scoped_ |= block_scoped;
+    return has_block_scoped_ ? kRivalsWithBlockScope[role] : kRivals[role];
+  }
+
+  // If it returns true, nothing recorded can conflict with the access, and it belongs in the log.
+  // Otherwise, all that can is now filed under its lines.
+  bool prepare(ByteRange range, Role role, RoleSet rivals, const HappensBefore& order) {
+    const uint64_t zones = zones_of(range);
+    uint64_t contested = 0;
+    for (const Role rival : {kRead, kWrite, kStrongRead, kStrongWrite}) {
+      if ((rivals & role_bit(rival)) != 0) contested |= zones_of_role_[rival];
+    }
+    zones_of_role_[role] |= zones;
+    if (role != kWrite && (contested & zones) == 0) {
+      logged_zones_ |= zones;
+      if (log_.size() >= log_limit_) shorten_log(order);
+      return true;
+    }
+    if ((logged_zones_ & zones & contested) != 0) file_logged(zones & contested, order);
+    return false;
+  }
+  std::vector<PastAccess>& log() { return log_; }
+
+  // The caller holds the new entry until it calls drop().
+  Index add_entry(const PastAccess& access);
+  void drop(Index entry);
+  Entry& entry(Index index) { return entries_[index]; }
+  [[nodiscard]] const Link& link(Index index) const { return links_[index]; }
+  Line& line(uint64_t number) { return lines_[number]; }
+
+  void add_link(Line& line, Role role, Index entry, LaneMask lanes, ByteMask bytes) {
+    ++entries_[entry].holders;
+    Index index = free_links_;
+    if (index == kNone) {
+      index = links_.size();
+      links_.emplace_back();
+    } else {
+      free_links_ = links_[index].next;
+    }
+    links_[index] = {bytes, lanes, entry, line.first[role]};
+    line.first[role] = index;
+    line.bytes[role] |= bytes;
+  }
+
+  // Adds a piece of an entry under the entry's role.
+  void file(Line& line, Index entry, const AccessShape::Piece& piece, const HappensBefore& order) {
+    const Role role = entries_[entry].access.role;
+    add_link(line, role, entry, piece.lanes, piece.bytes);
+    if (role != kWrite && ++line.added >= kTidyAfter << line.patience) tidy(line, order);
+  }
+  // The same for all its pieces, unchecked.
+  void file(Index entry, const HappensBefore& order);
+
+  // Removes the bytes that `visit(link)` returns from each link that overlaps `bytes`, until `done`
+  // is set. The visitor may add links to other roles.
+  template <typename Visit>
+  void prune(Line& line, Role role, ByteMask bytes, const Visit& visit, const bool& done = false) {
+    Index previous = kNone;
+    for (Index index = line.first[role]; index != kNone && !done;) {
+      const Link link = links_[index];
+      if ((link.bytes & bytes) != 0) {
+        const ByteMask removed = visit(link);
+        links_[index].bytes &= ~removed;
+      }
+      if (links_[index].bytes == 0) {
+        (previous == kNone ? line.first[role] : links_[previous].next) = link.next;
+        free_link(index);
+      } else {
+        previous = index;
+      }
+      index = link.next;
+    }
+    if (line.first[role] == kNone) line.bytes[role] = 0;
+  }
+
+  // Takes bytes from a link. One that is left with none stays in its list until a sweep.
+  void trim(Index link, ByteMask bytes) { links_[link].bytes &= ~bytes; }
+  void sweep(Line& line, Role role) {
+    prune(line, role, 0, [](const Link&) { return ByteMask{0}; });
+  }
+
+ private:
+  static constexpr RoleSet kPlain = role_bit(kRead) | role_bit(kWrite);
+  static constexpr RoleSet kStrong = role_bit(kStrongRead) | role_bit(kStrongWrite);
+  static constexpr RoleSet kWrites = role_bit(kWrite) | role_bit(kStrongWrite);
+  static constexpr std::array<RoleSet, 4> kRivals = {kWrites, kPlain | kStrong, role_bit(kWrite),
+                                                     kPlain};
+  // Strong accesses race with each other when one's scope leaves the other out.
+  static constexpr std::array<RoleSet, 4> kRivalsWithBlockScope = {kWrites, kPlain | kStrong,
+                                                                   kWrites, kPlain | kStrong};
+  static constexpr uint32_t kTidyAfter = 32;
+  static constexpr size_t kShortLog = 1 << 16;
+
+  [[nodiscard]] uint64_t zones_of(ByteRange range) const {
+    return bit_range((range.begin - origin_) >> zone_bits_,
+                     ((range.end - 1 - origin_) >> zone_bits_) + 1);
+  }
+
+  void file_logged(uint64_t zones, const HappensBefore& order);
+  void shorten_log(const HappensBefore& order);
+  void tidy(Line& line, const HappensBefore& order);
+  void free_link(Index index);
+
+  uint64_t origin_ = 0;
+  uint32_t zone_bits_ = 0;
+  bool has_block_scoped_ = false;
+  std::array<uint64_t, kDisplaced> zones_of_role_ = {};
+  uint64_t logged_zones_ = 0;
+  size_t log_limit_ = kShortLog;
+  std::vector<PastAccess> log_;
+
+  LineTable<Line> lines_;
+  std::vector<Entry> entries_ = std::vector<Entry>(1);  // the first of each stands for kNone
+  std::vector<Link> links_ = std::vector<Link>(1);
+  std::vector<Index> free_entries_;
+  Index free_links_ = kNone;
+};
+
+}  // namespace lockstep::sim

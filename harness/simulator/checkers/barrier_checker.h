@@ -1,0 +1,84 @@
+// Barriers that only part of a block reaches.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "harness/simulator/checkers/lanes.h"
+#include "harness/simulator/checkers/launch_context.h"
+
+namespace lockstep::sim {
+
+// It finds two things: threads that meet at different barrier instructions, and threads that go
+// round a barrier. Exited threads count as arrived, so the second looks much like an early return.
+// The difference is that the thread first ran code which the others reach only after the barrier.
+class BarrierChecker {
+ public:
+  explicit BarrierChecker(LaunchContext& context) : context_(context) {}
+
+  void begin_block(uint32_t slot);
+  void arrive(const BarrierEvent& event);
+  void complete(uint32_t slot, uint32_t barrier);
+  void exit(WarpId warp, LaneMask lanes);
+
+  void access(const MemoryEvent& event) {
+    BlockState& block = blocks_[event.warp.slot];
+    WarpState& warp = block.warps[event.warp.index];
+    if (event.site > warp.furthest_of_all) advance(warp, event);
+    if (!block.bypasses.empty()) check_bypasses(block, event);
+  }
+
+ private:
+  // How far into the kernel threads have come, by their memory accesses.
+  struct WarpState {
+    LaneMask live = 0;
+    SiteId furthest_of_all = 0;
+    std::array<SiteId, kWarpSize> furthest = {};
+
+    [[nodiscard]] SiteId furthest_of(LaneMask lanes) const;
+  };
+
+  struct Exit {
+    WarpId warp;
+    uint32_t lane;
+    SiteId furthest;
+  };
+
+  // An exit that is a finding if a thread that waited at the barrier reaches the same access.
+  struct Bypass {
+    Exit exit;
+    BarrierEvent barrier;
+  };
+
+  struct BlockState {
+    std::vector<WarpState> warps;
+    std::vector<BarrierEvent> arrivals;  // at barriers that are not complete
+    std::vector<Exit> exits;             // since the last barrier of the whole block
+    std::vector<Bypass> bypasses;
+  };
+
+  static void advance(WarpState& warp, const MemoryEvent& event) {
+    if (event.active == warp.live) {
+      warp.furthest_of_all = event.site;
+      return;
+    }
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+      const SiteId reached = event.site & -(event.active >> lane & 1);
+      warp.furthest[lane] = std::max(warp.furthest[lane], reached);
+    }
+  }
+
+  void check_pair(const BarrierEvent& first, const BarrierEvent& second);
+  static void note_bypasses(BlockState& block, const BarrierEvent& barrier);
+  void check_bypasses(BlockState& block, const MemoryEvent& event);
+  void report(const Bypass& bypass);
+  [[nodiscard]] Actor actor(WarpId warp, uint32_t lane, SiteId site, std::string action) const;
+  [[nodiscard]] Actor actor(const BarrierEvent& event) const;
+
+  LaunchContext& context_;
+  std::vector<BlockState> blocks_;  // by slot
+};
+
+}  // namespace lockstep::sim

@@ -1,0 +1,82 @@
+#include "harness/simulator/checkers/bounds_checker.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <string>
+
+namespace lockstep::sim {
+
+const void* BoundsChecker::holder_of(const MemoryEvent& event, uint64_t address) const {
+  const uint64_t used = bit_range(0, event.size_bytes) & event.used_bytes;
+  const uint64_t begin = address + std::countr_zero(used);
+  const uint64_t size_bytes = std::bit_width(used) - std::countr_zero(used);
+  switch (event.space) {
+    case Space::kGlobal:
+      return allocation_holding(begin, size_bytes);
+    case Space::kShared:
+      return shared_range_holding(begin, size_bytes);
+    case Space::kLocal:
+      return frames_hold(event, begin, size_bytes) ? &event : nullptr;
+  }
+  return nullptr;
+}
+
+std::vector<LaneMask> BoundsChecker::sort_lanes(const MemoryEvent& event) {
+  std::vector<const void*> holders;
+  std::vector<LaneMask> groups;
+  for (const uint32_t lane : Lanes(event.active)) {
+    const void* holder = holder_of(event, event.addresses[lane]);
+    if (holder == nullptr || event.addresses[lane] % event.size_bytes != 0) {
+      report(event, lane, holder != nullptr);
+      continue;
+    }
+    const auto group = static_cast<size_t>(std::ranges::find(holders, holder) - holders.begin());
+    if (group == holders.size()) {
+      holders.push_back(holder);
+      groups.push_back(0);
+    }
+    groups[group] |= lane_bit(lane);
+  }
+  return groups;
+}
+
+void BoundsChecker::report(const MemoryEvent& event, uint32_t lane, bool in_bounds) {
+  FindingKind kind = in_bounds ? FindingKind::kMisaligned : FindingKind::kOutOfBounds;
+  if (event.space == Space::kGlobal) {
+    const Allocation* nearest = memory_.find(event.addresses[lane]);
+    if (nearest != nullptr && nearest->freed()) kind = FindingKind::kUseAfterFree;
+  }
+  context_.report({kind, Severity::kError, event.site},
+                  [&] { return describe(event, lane, kind); });
+}
+
+Finding BoundsChecker::describe(const MemoryEvent& event, uint32_t lane, FindingKind kind) const {
+  const uint64_t address = event.addresses[lane];
+  Finding finding{.actors = {context_.actor(event, lane)}};
+  const std::string& access = finding.actors.front().action;
+
+  LaunchContext::Place place;
+  if (event.space == Space::kLocal) {
+    place = {fmt::format("the thread's local memory ({} bytes)", event.local_bytes),
+             static_cast<int64_t>(address)};
+  } else if (event.space == Space::kShared) {
+    place = context_.place_of(nullptr, address);
+  } else if (const Allocation* nearest = memory_.find(address)) {
+    place = context_.place_of(nearest, address);
+  } else {
+    finding.message = fmt::format(
+        "{} at address {:#x}, which is in no buffer that a kernel can reach", access, address);
+    return finding;
+  }
+
+  std::string fault = place.offset < 0 ? "is before the start of" : "runs past the end of";
+  if (kind == FindingKind::kUseAfterFree) fault = "is in the freed";
+  if (kind == FindingKind::kMisaligned) fault = "is not aligned to its size, in";
+  finding.message = fmt::format("{} at offset {} {} {}", access, place.offset, fault, place.buffer);
+  finding.buffer = place.buffer;
+  return finding;
+}
+
+}  // namespace lockstep::sim

@@ -1,0 +1,54 @@
+// What the running launch has done to each allocation.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "harness/simulator/checkers/access.h"
+#include "harness/simulator/checkers/access_history.h"
+#include "harness/simulator/checkers/buffer_shadow.h"
+#include "harness/simulator/checkers/byte_set.h"
+#include "harness/simulator/checkers/footprint.h"
+
+namespace lockstep::sim {
+
+struct BufferUse {
+  struct Touched {
+    ByteSet bytes;
+    SiteId first_site = 0;
+  };
+
+  void touch(const Access& access) {
+    const AccessKind kind = access.event.kind;
+    Touched& touched = is_atomic(kind) ? atomics : is_store(kind) ? writes : reads;
+    if (touched.bytes.empty()) touched.first_site = access.event.site;
+    touched.bytes.insert(access.anchor, *access.shape);
+  }
+
+  Allocation* allocation = nullptr;
+  Touched reads;
+  Touched writes;
+  Touched atomics;
+  AccessHistory history;
+};
+
+// The objects are reused from launch to launch, so that a small launch allocates little and memory
+// stays at what the largest needed.
+class BufferUses {
+ public:
+  BufferUse& of(Allocation& allocation, BufferShadow& shadow) {
+    if (shadow.use == nullptr) shadow.use = &begin_use(allocation);
+    return *shadow.use;
+  }
+
+  std::vector<Footprint> end_launch();
+
+ private:
+  BufferUse& begin_use(Allocation& allocation);
+
+  std::vector<std::unique_ptr<BufferUse>> uses_;  // the first in_use_ belong to this launch
+  size_t in_use_ = 0;
+};
+
+}  // namespace lockstep::sim

@@ -1,0 +1,141 @@
+#include "harness/simulator/checkers/checkers.h"
+
+#include <cassert>
+#include <utility>
+
+#include "harness/simulator/checkers/barrier_checker.h"
+#include "harness/simulator/checkers/bounds_checker.h"
+#include "harness/simulator/checkers/buffer_uses.h"
+#include "harness/simulator/checkers/happens_before.h"
+#include "harness/simulator/checkers/launch_context.h"
+#include "harness/simulator/checkers/race_checker.h"
+#include "harness/simulator/checkers/unwritten_checker.h"
+
+namespace lockstep::sim {
+namespace {
+
+// The checkers are members rather than a list of observers: an event is located once for them all,
+// and their quick paths are inlined into one function.
+class AllCheckers final : public Checkers {
+ public:
+  AllCheckers(DeviceMemory& memory, Findings& findings)
+      : context_(findings),
+        bounds_(memory, context_),
+        unwritten_(context_),
+        races_(context_, order_),
+        barriers_(context_) {}
+
+  void on_launch_begin(const LaunchEvent& launch) override {
+    context_.begin_launch(launch);
+    order_.begin_launch(launch);
+    if (memory_observer_ != nullptr) memory_observer_->on_launch_begin(launch);
+  }
+
+  void on_launch_end() override {
+    footprint_ = uses_.end_launch();
+    if (memory_observer_ != nullptr) memory_observer_->on_launch_end();
+  }
+
+  void on_block_begin(const BlockEvent& block) override {
+    context_.begin_block(block);
+    order_.begin_block(block);
+    unwritten_.begin_block(block.slot);
+    races_.begin_block(block.slot);
+    barriers_.begin_block(block.slot);
+  }
+
+  void on_block_end(uint32_t slot) override { order_.end_block(slot); }
+
+  void on_memory(const MemoryEvent& event) override {
+    if (memory_observer_ != nullptr) memory_observer_->on_memory(event);
+    barriers_.access(event);
+    if ((bit_range(0, event.size_bytes) & event.used_bytes) == 0) return;
+    if (!check_if_valid(event)) check_by_groups(event);
+  }
+
+  void on_copy_complete(WarpId warp, LaneMask lanes, uint32_t copy_id) override {
+    races_.complete_copy(warp, lanes, copy_id);
+  }
+
+  void on_barrier_arrive(const BarrierEvent& event) override {
+    barriers_.arrive(event);
+    order_.arrive_at_barrier(event);
+  }
+
+  void on_barrier_complete(uint32_t slot, uint32_t barrier) override {
+    barriers_.complete(slot, barrier);
+    if (order_.complete_barrier(slot, barrier)) races_.forget_shared(slot);
+  }
+
+  void on_warp_sync(WarpId warp, LaneMask lanes) override { order_.sync_warp(warp, lanes); }
+  void on_converge(WarpId warp, LaneMask lanes) override { order_.converge(warp, lanes); }
+
+  void on_fence(WarpId warp, LaneMask lanes, Ordering ordering, Scope scope) override {
+    order_.fence(warp, lanes, ordering, scope);
+  }
+
+  void on_mbarrier(const MbarrierEvent& event) override { order_.use_mbarrier(event); }
+
+  void on_exit(WarpId warp, LaneMask lanes) override {
+    barriers_.exit(warp, lanes);
+    order_.exit(warp, lanes);
+  }
+
+  std::vector<Footprint> take_footprint() override { return std::exchange(footprint_, {}); }
+  void set_memory_observer(Observer* observer) override { memory_observer_ = observer; }
+
+ private:
+  // Does nothing and returns false unless the lanes are aligned and all within one buffer.
+  bool check_if_valid(const MemoryEvent& event) {
+    Access access{event, shapes_.shape_of(event), nullptr, anchor_of(event)};
+    const uint64_t span_bytes = access.shape->span_bytes;
+    if (!access.shape->aligned) return false;
+    if (event.space == Space::kLocal) {
+      return BoundsChecker::frames_hold(event, access.begin(), span_bytes);
+    }
+    AccessHistory* history = nullptr;
+    if (event.space == Space::kShared) {
+      if (bounds_.shared_range_holding(access.begin(), span_bytes) == nullptr) return false;
+      unwritten_.check_shared(access);
+      history = &races_.shared_history(event.warp.slot);
+    } else {
+      access.allocation = bounds_.allocation_holding(access.begin(), span_bytes);
+      if (access.allocation == nullptr) return false;
+      BufferShadow& shadow = shadow_of(*access.allocation);
+      BufferUse& use = uses_.of(*access.allocation, shadow);
+      use.touch(access);
+      unwritten_.check_global(access, shadow.written);
+      history = &use.history;
+    }
+    races_.check(access, *history);
+    return true;
+  }
+
+  void check_by_groups(const MemoryEvent& event) {
+    for (const LaneMask lanes : bounds_.sort_lanes(event)) {
+      MemoryEvent part = event;
+      part.active = lanes;
+      [[maybe_unused]] const bool valid = check_if_valid(part);
+      assert(valid);
+    }
+  }
+
+  LaunchContext context_;
+  ShapeCache shapes_;
+  HappensBefore order_;
+  BufferUses uses_;
+  BoundsChecker bounds_;
+  UnwrittenChecker unwritten_;
+  RaceChecker races_;
+  BarrierChecker barriers_;
+  std::vector<Footprint> footprint_;
+  Observer* memory_observer_ = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<Checkers> Checkers::create(DeviceMemory& memory, Findings& findings) {
+  return std::make_unique<AllCheckers>(memory, findings);
+}
+
+}  // namespace lockstep::sim

@@ -1,0 +1,249 @@
+#include "harness/simulator/checkers/happens_before.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "harness/simulator/checkers/access.h"
+#include "harness/simulator/checkers/lanes.h"
+#include "harness/simulator/checkers/launch_context.h"
+
+namespace lockstep::sim {
+namespace {
+
+bool acquires(Ordering ordering) {
+  return ordering == Ordering::kAcquire || ordering == Ordering::kAcquireRelease;
+}
+
+bool releases(Ordering ordering) {
+  return ordering == Ordering::kRelease || ordering == Ordering::kAcquireRelease;
+}
+
+bool reaches_other_blocks(const MemoryEvent& event) {
+  return event.space == Space::kGlobal && event.scope != Scope::kBlock;
+}
+
+}  // namespace
+
+void HappensBefore::begin_launch(const LaunchEvent& launch) {
+  block_shape_ = launch.block;
+  for (BlockState& block : blocks_) block.resident = false;
+  // Assigning drops the buckets too, which clear() would walk at every later launch.
+  if (!released_.empty()) released_ = ReleasedByAddress();
+  if (!last_release_of_block_.empty()) last_release_of_block_ = decltype(last_release_of_block_)();
+}
+
+void HappensBefore::begin_block(const BlockEvent& event) {
+  BlockState& block = grow_to_slot(blocks_, event.slot);
+  if (block.has_knowledge) block = BlockState();
+  block.index = static_cast<uint32_t>(event.index);
+  block.clock = 0;
+  block.barrier_at = 0;
+  block.resident = true;
+  const uint32_t warps = warp_count(block_shape_);
+  if (block.warps.size() < warps) block.warps.resize(warps);
+  for (uint32_t index = 0; index < warps; ++index) {
+    WarpState& warp = block.warps[index];
+    warp.live = lanes_of_warp(block_shape_, index);
+    warp.synced_at = 0;
+    warp.convergences.clear();
+  }
+}
+
+void HappensBefore::end_block(uint32_t slot) { blocks_[slot].resident = false; }
+
+// All that is ordered before what these lanes do next, their own past included.
+Knowledge HappensBefore::snapshot(WarpId warp, LaneMask lanes) {
+  BlockState& block = blocks_[warp.slot];
+  const WarpState& state = state_of(warp);
+  block.has_knowledge = true;
+  Knowledge knowledge(
+      block.index, block.barrier_at,
+      {{warp.index, kAllLanes, state.synced_at}, {warp.index, lanes, ++block.clock}});
+  knowledge.add(block.known);
+  knowledge.add(state.known.of_any(lanes));
+  return knowledge;
+}
+
+void HappensBefore::learn(WarpId warp, LaneMask lanes, const Knowledge& knowledge) {
+  if (knowledge.empty()) return;
+  blocks_[warp.slot].has_knowledge = true;
+  state_of(warp).known.add(lanes, knowledge);
+}
+
+void HappensBefore::arrive_at_barrier(const BarrierEvent& event) {
+  if (event.thread_count == 0) return;
+  PartialBarrier& barrier = blocks_[event.warp.slot].barriers.at(event.barrier);
+  barrier.arrived.add(snapshot(event.warp, event.lanes));
+  if (event.waits) barrier.waiters.push_back(event);
+}
+
+bool HappensBefore::complete_barrier(uint32_t slot, uint32_t barrier_number) {
+  BlockState& block = blocks_[slot];
+  PartialBarrier& barrier = block.barriers.at(barrier_number);
+  uint64_t waiting = 0;
+  for (const BarrierEvent& waiter : barrier.waiters) waiting += std::popcount(waiter.lanes);
+  const bool whole_block = barrier.arrived.empty() || waiting == block_shape_.volume();
+  if (whole_block) {
+    order_whole_block(block);
+  } else {
+    for (const BarrierEvent& waiter : barrier.waiters) {
+      learn(waiter.warp, waiter.lanes, barrier.arrived);
+    }
+  }
+  barrier.arrived = {};
+  barrier.waiters.clear();
+  return whole_block;
+}
+
+void HappensBefore::order_whole_block(BlockState& block) {
+  block.barrier_at = ++block.clock;
+  if (!block.has_knowledge) return;
+  for (WarpState& warp : block.warps) {
+    block.known.add(warp.known.of_any(kAllLanes));
+    warp.known.clear();
+    block.seen_by_atomics.add(warp.seen_by_atomics);
+    warp.seen_by_atomics = {};
+  }
+}
+
+void HappensBefore::sync_warp(WarpId warp, LaneMask lanes) {
+  WarpState& state = state_of(warp);
+  const bool whole_warp = is_subset(state.live, lanes);
+  if (whole_warp) state.synced_at = ++blocks_[warp.slot].clock;
+  if (whole_warp && state.known.empty()) return;
+  const Knowledge pooled = whole_warp ? state.known.of_any(kAllLanes) : snapshot(warp, lanes);
+  state.known.forget(lanes);
+  learn(warp, lanes, pooled);
+}
+
+void HappensBefore::converge(WarpId warp, LaneMask lanes) {
+  std::vector<Convergence>& convergences = state_of(warp).convergences;
+  std::erase_if(convergences, [&](const Convergence& old) { return is_subset(old.lanes, lanes); });
+  if (convergences.size() == kWarpSize) convergences.erase(convergences.begin() + 1);
+  convergences.push_back({lanes, ++blocks_[warp.slot].clock});
+}
+
+void HappensBefore::fence(WarpId warp, LaneMask lanes, Ordering ordering, Scope scope) {
+  WarpState& state = state_of(warp);
+  const auto acquire_from = [&](LaneKnowledge& observed) {
+    learn(warp, lanes, observed.of_any(lanes));
+    observed.forget(lanes);
+  };
+  if (acquires(ordering)) {
+    acquire_from(state.observed.block);
+    if (scope != Scope::kBlock) acquire_from(state.observed.device);
+  }
+  if (!releases(ordering)) return;
+  const Knowledge past = snapshot(warp, lanes);
+  const auto release_into = [&](LaneKnowledge& fenced) {
+    fenced.forget(lanes);
+    fenced.add(lanes, past);
+  };
+  release_into(state.fenced.block);
+  if (scope != Scope::kBlock) release_into(state.fenced.device);
+}
+
+void HappensBefore::use_mbarrier(const MbarrierEvent& event) {
+  BlockState& block = blocks_[event.warp.slot];
+  block.has_knowledge = true;
+  Mbarrier& mbarrier = block.mbarriers[event.offset];
+  switch (event.operation) {
+    case MbarrierOperation::kInit:
+      mbarrier = {};
+      break;
+    case MbarrierOperation::kArrive:
+      mbarrier.arrived.add(snapshot(event.warp, event.lanes));
+      break;
+    case MbarrierOperation::kPhaseComplete:
+      mbarrier.completed = mbarrier.arrived;
+      break;
+    case MbarrierOperation::kWaitSucceeded:
+      learn(event.warp, event.lanes, mbarrier.completed);
+      break;
+  }
+}
+
+void HappensBefore::synchronise_through(const MemoryEvent& event) {
+  if (event.kind == AccessKind::kLoad || event.kind == AccessKind::kAtomic) acquire(event);
+  if (writes_memory(event.kind)) release(event);
+}
+
+void HappensBefore::acquire(const MemoryEvent& event) {
+  const auto read_from = [&](const ReleasedByAddress& words, LaneKnowledge& observed) {
+    if (words.empty()) return;
+    Knowledge knowledge;
+    for (const uint32_t lane : Lanes(event.active)) {
+      const auto word = words.find(event.addresses[lane]);
+      if (word != words.end()) knowledge.add(word->second.knowledge);
+    }
+    if (knowledge.empty()) return;
+    if (acquires(event.ordering)) return learn(event.warp, event.active, knowledge);
+    blocks_[event.warp.slot].has_knowledge = true;
+    observed.add(event.active, knowledge);
+    if (event.kind == AccessKind::kAtomic) state_of(event.warp).seen_by_atomics.add(knowledge);
+  };
+  read_from(blocks_[event.warp.slot].released, state_of(event.warp).observed.block);
+  if (reaches_other_blocks(event)) read_from(released_, state_of(event.warp).observed.device);
+}
+
+void HappensBefore::release(const MemoryEvent& event) {
+  const WarpState& state = state_of(event.warp);
+  ByScope<Knowledge> past;
+  if (releases(event.ordering)) {
+    past.block = past.device = snapshot(event.warp, event.active);
+  } else {
+    past = {state.fenced.block.of_any(event.active), state.fenced.device.of_any(event.active)};
+  }
+  const Moment now = tick(event.warp);
+  publish(blocks_[event.warp.slot].released, event, {past.block, now});
+  if (!reaches_other_blocks(event)) return;
+  publish(released_, event, {past.device, now});
+  if (!past.device.empty()) last_release_of_block_[now.block] = now.clock;
+}
+
+// An atomic passes on what the word already carried. A store starts afresh, unless it follows the
+// same warp's own release.
+void HappensBefore::publish(ReleasedByAddress& words, const MemoryEvent& event,
+                            const Released& released) {
+  const bool carries_nothing = released.knowledge.empty();
+  if (carries_nothing && (words.empty() || is_atomic(event.kind))) return;
+  for (const uint32_t lane : Lanes(event.active)) {
+    if (carries_nothing && !words.contains(event.addresses[lane])) continue;
+    Released& word = words[event.addresses[lane]];
+    const bool same_writer = word.last_write.block == released.last_write.block &&
+                             word.last_write.warp == released.last_write.warp;
+    if (!is_atomic(event.kind) && !same_writer) word.knowledge = {};
+    word.knowledge.add(released.knowledge);
+    word.last_write = released.last_write;
+  }
+}
+
+bool HappensBefore::converged_since(Clock clock, WarpId warp, LaneMask lanes) const {
+  return std::ranges::any_of(blocks_[warp.slot].warps[warp.index].convergences,
+                             [&](const Convergence& convergence) {
+                               return convergence.at > clock && is_subset(lanes, convergence.lanes);
+                             });
+}
+
+bool HappensBefore::known_in_warp(const Moment& earlier, uint32_t earlier_lane, WarpId warp) const {
+  const Knowledge known = blocks_[warp.slot].warps[warp.index].known.of_any(kAllLanes);
+  return (known.lanes_at(earlier) & lane_bit(earlier_lane)) != 0;
+}
+
+bool HappensBefore::seen_by_atomic(const Moment& earlier, uint32_t earlier_lane,
+                                   WarpId warp) const {
+  const BlockState& block = blocks_[warp.slot];
+  const LaneMask seen = block.seen_by_atomics.lanes_at(earlier) |
+                        block.warps[warp.index].seen_by_atomics.lanes_at(earlier);
+  return (seen & lane_bit(earlier_lane)) != 0;
+}
+
+bool HappensBefore::is_sealed(const Moment& moment) const {
+  for (const BlockState& block : blocks_) {
+    if (block.resident && block.index == moment.block) return false;
+  }
+  const auto release = last_release_of_block_.find(moment.block);
+  return release == last_release_of_block_.end() || release->second < moment.clock;
+}
+
+}  // namespace lockstep::sim

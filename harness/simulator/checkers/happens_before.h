@@ -1,0 +1,133 @@
+// Which accesses of a launch are ordered before which, under the PTX memory model.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <unordered_map>
+#include <vector>
+
+#include "harness/simulator/checkers/knowledge.h"
+#include "harness/simulator/events/events.h"
+
+namespace lockstep::sim {
+
+// Barriers of a whole block and syncs of a whole warp only note the time. Everything else, being
+// rarer, passes Knowledge around.
+class HappensBefore {
+ public:
+  void begin_launch(const LaunchEvent& launch);
+  void begin_block(const BlockEvent& block);
+  void end_block(uint32_t slot);
+
+  // Stamps an access.
+  Moment tick(WarpId warp) {
+    BlockState& block = blocks_[warp.slot];
+    return {block.index, warp.index, ++block.clock};
+  }
+
+  void arrive_at_barrier(const BarrierEvent& event);
+  // Returns whether it ordered the whole block.
+  bool complete_barrier(uint32_t slot, uint32_t barrier);
+  void sync_warp(WarpId warp, LaneMask lanes);
+  void converge(WarpId warp, LaneMask lanes);
+  void fence(WarpId warp, LaneMask lanes, Ordering ordering, Scope scope);
+  void use_mbarrier(const MbarrierEvent& event);
+  void exit(WarpId warp, LaneMask lanes) { state_of(warp).live &= ~lanes; }
+  // For an atomic, or a load or store that is not plain, after it has been checked.
+  void synchronise_through(const MemoryEvent& event);
+
+  // The lanes of the instruction at `earlier` that are ordered before whatever all of `lanes` do
+  // next. A thread's own program order is left to the caller.
+  [[nodiscard]] LaneMask ordered_lanes(const Moment& earlier, WarpId warp, LaneMask lanes) const {
+    const BlockState& block = blocks_[warp.slot];
+    const WarpState& state = block.warps[warp.index];
+    if (earlier.block == block.index) {
+      if (earlier.clock < block.barrier_at) return kAllLanes;
+      if (earlier.warp == warp.index && earlier.clock < state.synced_at) return kAllLanes;
+    }
+    if (!block.has_knowledge) return 0;
+    return block.known.lanes_at(earlier) | state.known.lanes_at(earlier, lanes);
+  }
+
+  // Weaker orders, which hardware keeps in practice but does not promise:
+  // all of `lanes` have run together since `clock`;
+  [[nodiscard]] bool converged_since(Clock clock, WarpId warp, LaneMask lanes) const;
+  // some lane of the warp is ordered after it;
+  [[nodiscard]] bool known_in_warp(const Moment& earlier, uint32_t earlier_lane, WarpId warp) const;
+  // it would be ordered, had a fence followed an atomic.
+  [[nodiscard]] bool seen_by_atomic(const Moment& earlier, uint32_t earlier_lane,
+                                    WarpId warp) const;
+
+  // Whether nothing to come can be ordered after this: its block ended without releasing it.
+  [[nodiscard]] bool is_sealed(const Moment& moment) const;
+
+ private:
+  // The same thing at block scope and at device scope or wider.
+  template <typename Value>
+  struct ByScope {
+    Value block;
+    Value device;
+  };
+
+  struct Convergence {
+    LaneMask lanes;
+    Clock at;
+  };
+
+  struct WarpState {
+    LaneMask live = 0;
+    Clock synced_at = 0;
+    LaneKnowledge known;              // beyond what the whole block knows
+    ByScope<LaneKnowledge> fenced;    // at the last fence: a relaxed write now releases it
+    ByScope<LaneKnowledge> observed;  // by relaxed reads: the next fence acquires it
+    Knowledge seen_by_atomics;
+    std::vector<Convergence> convergences;
+  };
+
+  // A barrier with a thread count, which may leave warps out.
+  struct PartialBarrier {
+    Knowledge arrived;
+    std::vector<BarrierEvent> waiters;
+  };
+
+  struct Mbarrier {
+    Knowledge arrived;
+    Knowledge completed;
+  };
+
+  // What a read of one word acquires.
+  struct Released {
+    Knowledge knowledge;
+    Moment last_write;
+  };
+  using ReleasedByAddress = std::unordered_map<uint64_t, Released>;
+
+  struct BlockState {
+    uint32_t index = 0;
+    Clock clock = 0;
+    Clock barrier_at = 0;
+    bool resident = false;
+    bool has_knowledge = false;  // until it is set, every Knowledge here is empty
+    std::vector<WarpState> warps;
+    Knowledge known;
+    Knowledge seen_by_atomics;
+    ReleasedByAddress released;  // by this block's threads, for each other
+    std::unordered_map<uint32_t, Mbarrier> mbarriers;
+    std::array<PartialBarrier, 16> barriers;
+  };
+
+  WarpState& state_of(WarpId warp) { return blocks_[warp.slot].warps[warp.index]; }
+  Knowledge snapshot(WarpId warp, LaneMask lanes);
+  void learn(WarpId warp, LaneMask lanes, const Knowledge& knowledge);
+  void order_whole_block(BlockState& block);
+  void acquire(const MemoryEvent& event);
+  void release(const MemoryEvent& event);
+  static void publish(ReleasedByAddress& words, const MemoryEvent& event, const Released& released);
+
+  Dim3 block_shape_;
+  std::vector<BlockState> blocks_;  // by slot
+  ReleasedByAddress released_;      // at device scope
+  std::unordered_map<uint32_t, Clock> last_release_of_block_;
+};
+
+}  // namespace lockstep::sim

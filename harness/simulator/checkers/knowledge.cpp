@@ -1,0 +1,126 @@
+#include "harness/simulator/checkers/knowledge.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <utility>
+
+namespace lockstep::sim {
+
+// A binary trie with one block in each node. The bits of block + 1, lowest first and without the
+// leading one, are its path.
+struct Knowledge::Node {
+  Clock whole_block_before = 0;
+  std::vector<Fact> facts;  // by warp, then newest first; no lane is in two
+  std::array<SharedNode, 2> children;
+
+  bool operator==(const Node&) const = default;
+};
+
+namespace {
+
+using Fact = Knowledge::Fact;
+
+// Keeps the newest fact about each lane, in one canonical form so that equal sets compare equal.
+std::vector<Fact> newest_facts(std::vector<Fact> facts, Clock whole_block_before) {
+  std::ranges::sort(facts, [](const Fact& left, const Fact& right) {
+    return left.warp != right.warp ? left.warp < right.warp : left.before > right.before;
+  });
+  size_t kept = 0;
+  LaneMask seen = 0;
+  for (Fact fact : facts) {
+    const bool same_warp = kept > 0 && facts[kept - 1].warp == fact.warp;
+    if (same_warp) fact.lanes &= ~seen;
+    if (fact.lanes == 0 || fact.before <= whole_block_before) continue;
+    seen = same_warp ? seen | fact.lanes : fact.lanes;
+    if (same_warp && facts[kept - 1].before == fact.before) {
+      facts[kept - 1].lanes |= fact.lanes;
+    } else {
+      facts[kept++] = fact;
+    }
+  }
+  facts.resize(kept);
+  return facts;
+}
+
+}  // namespace
+
+Knowledge::Knowledge(uint32_t block, Clock whole_block_before, const std::vector<Fact>& facts) {
+  root_ = std::make_shared<const Node>(
+      Node{whole_block_before, newest_facts(facts, whole_block_before), {}});
+  const uint64_t path = uint64_t{block} + 1;
+  for (int depth = static_cast<int>(std::bit_width(path)) - 2; depth >= 0; --depth) {
+    Node parent;
+    parent.children[path >> depth & 1] = std::move(root_);
+    root_ = std::make_shared<const Node>(std::move(parent));
+  }
+}
+
+Knowledge::SharedNode Knowledge::join(const SharedNode& left, const SharedNode& right) {
+  if (left == nullptr || left == right) return right;
+  if (right == nullptr) return left;
+  Node both{std::max(left->whole_block_before, right->whole_block_before), left->facts, {}};
+  both.facts.insert(both.facts.end(), right->facts.begin(), right->facts.end());
+  both.facts = newest_facts(std::move(both.facts), both.whole_block_before);
+  for (size_t side = 0; side < 2; ++side) {
+    both.children[side] = join(left->children[side], right->children[side]);
+  }
+  if (both == *right) return right;
+  if (both == *left) return left;
+  return std::make_shared<const Node>(std::move(both));
+}
+
+LaneMask Knowledge::look_up(const Moment& moment) const {
+  const Node* node = root_.get();
+  for (uint64_t path = uint64_t{moment.block} + 1; path > 1; path >>= 1) {
+    node = node->children[path & 1].get();
+    if (node == nullptr) return 0;
+  }
+  if (moment.clock < node->whole_block_before) return kAllLanes;
+  LaneMask lanes = 0;
+  for (const Fact& fact : node->facts) {
+    if (fact.warp == moment.warp && moment.clock < fact.before) lanes |= fact.lanes;
+  }
+  return lanes;
+}
+
+void LaneKnowledge::add(LaneMask lanes, const Knowledge& knowledge) {
+  if (knowledge.empty()) return;
+  const size_t count = groups_.size();
+  for (size_t index = 0; index < count && lanes != 0; ++index) {
+    const LaneMask learning = groups_[index].lanes & lanes;
+    if (learning == 0) continue;
+    if (const LaneMask others = groups_[index].lanes & ~lanes; others != 0) {
+      groups_.push_back({others, groups_[index].knowledge});
+    }
+    groups_[index].lanes = learning;
+    groups_[index].knowledge.add(knowledge);
+    lanes &= ~learning;
+  }
+  if (lanes != 0) groups_.push_back({lanes, knowledge});
+}
+
+void LaneKnowledge::forget(LaneMask lanes) {
+  for (Group& group : groups_) group.lanes &= ~lanes;
+  std::erase_if(groups_, [](const Group& group) { return group.lanes == 0; });
+}
+
+Knowledge LaneKnowledge::of_any(LaneMask lanes) const {
+  Knowledge knowledge;
+  for (const Group& group : groups_) {
+    if ((group.lanes & lanes) != 0) knowledge.add(group.knowledge);
+  }
+  return knowledge;
+}
+
+LaneMask LaneKnowledge::lanes_at(const Moment& moment, LaneMask lanes) const {
+  LaneMask known = kAllLanes;
+  for (const Group& group : groups_) {
+    if ((group.lanes & lanes) == 0) continue;
+    known &= group.knowledge.lanes_at(moment);
+    lanes &= ~group.lanes;
+  }
+  return lanes == 0 ? known : 0;
+}
+
+}  // namespace lockstep::sim

@@ -1,0 +1,78 @@
+// What every checker needs to know of the running launch, and the way that they report.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "harness/simulator/checkers/footprint.h"
+#include "harness/simulator/events/events.h"
+#include "harness/simulator/events/finding.h"
+#include "harness/simulator/memory/allocation.h"
+
+namespace lockstep::sim {
+
+// "4-byte store", "8-byte atomic".
+std::string describe_access(AccessKind kind, uint32_t size_bytes);
+
+class LaunchContext {
+ public:
+  explicit LaunchContext(Findings& findings) : findings_(findings) {}
+
+  void begin_launch(const LaunchEvent& launch);
+  void begin_block(const BlockEvent& block);
+
+  [[nodiscard]] const LaunchEvent& launch() const { return launch_; }
+  [[nodiscard]] const BlockEvent& block(uint32_t slot) const { return blocks_[slot]; }
+
+  // The static variables, then the dynamic part, by rising offset.
+  [[nodiscard]] const std::vector<ByteRange>& shared_ranges() const { return shared_ranges_; }
+  [[nodiscard]] uint64_t shared_bytes() const { return shared_ranges_.back().end; }
+
+  // The buffer or shared variable that an address is in or nearest to, and its offset there.
+  struct Place {
+    std::string buffer;
+    int64_t offset;
+  };
+  [[nodiscard]] Place place_of(const Allocation* allocation, uint64_t address) const;
+
+  [[nodiscard]] Actor actor(const MemoryEvent& event, uint32_t lane) const;
+
+  // What makes two reports within a launch the same.
+  struct Identity {
+    FindingKind kind;
+    Severity severity;
+    SiteId site;
+    SiteId other_site = 0;
+
+    auto operator<=>(const Identity&) const = default;
+  };
+
+  // A buggy loop reports millions of times, so `make` is called only for the first. It returns a
+  // Finding, whose kind, severity and kernel are filled in here.
+  template <typename MakeFinding>
+  void report(const Identity& identity, const MakeFinding& make) {
+    if (!count_repeat(identity)) add(identity, make());
+  }
+
+ private:
+  bool count_repeat(const Identity& identity);
+  void add(const Identity& identity, Finding finding);
+
+  Findings& findings_;
+  LaunchEvent launch_;
+  std::vector<BlockEvent> blocks_;  // by slot
+  std::vector<ByteRange> shared_ranges_;
+  std::map<Identity, size_t> reported_;
+};
+
+// The element for a slot, which may be the first block ever to have it.
+template <typename State>
+State& grow_to_slot(std::vector<State>& states, uint32_t slot) {
+  if (slot >= states.size()) states.resize(slot + 1);
+  return states[slot];
+}
+
+}  // namespace lockstep::sim

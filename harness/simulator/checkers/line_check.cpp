@@ -1,0 +1,244 @@
+#include "harness/simulator/checkers/line_check.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+
+namespace lockstep::sim {
+namespace {
+
+using LineImage = std::array<std::byte, kLineBytes>;
+
+LineImage image_of(const AccessShape& shape, LaneMask lanes, const std::byte* values) {
+  LineImage image = {};
+  for (const uint32_t lane : Lanes(lanes)) {
+    std::memcpy(&image[shape.offsets[lane] % kLineBytes], values + lane * shape.size_bytes,
+                shape.size_bytes);
+  }
+  return image;
+}
+
+ByteMask differing_bytes(const LineImage& left, const LineImage& right) {
+  ByteMask differing = 0;
+  for (uint64_t byte = 0; byte < kLineBytes; ++byte) {
+    differing |= ByteMask{left[byte] != right[byte]} << byte;
+  }
+  return differing;
+}
+
+ByteMask bytes_of_lanes(const AccessShape& shape, LaneMask lanes) {
+  ByteMask bytes = 0;
+  for (const uint32_t lane : Lanes(lanes)) bytes |= shape.bytes_of(lane);
+  return bytes;
+}
+
+}  // namespace
+
+void LineCheck::run(RoleSet rivals) {
+  if (current_.record.role == kWrite) return check_store();
+  for (const Role role : {kRead, kWrite, kStrongRead, kStrongWrite}) {
+    if ((rivals & role_bit(role)) == 0 || (line_.bytes[role] & piece_.bytes) == 0) continue;
+    if (role == kWrite && current_.record.role != kStrongWrite) {
+      check_load_against_stores();
+    } else {
+      check_against_all(role, piece_.bytes);
+    }
+  }
+}
+
+// A plain store stands for all that is ordered before it, which can therefore be dropped.
+//
+// Unordered stores of one value are allowed, and so are the reads that follow any of them. But a
+// store that joins such a group must still come after the last different value and its readers:
+// those are kept as kDisplaced. Without them, the verdict would depend on who stored first.
+void LineCheck::check_store() {
+  const ByteMask bytes = piece_.bytes;
+  ByteMask repeated = 0;  // bytes that keep the value of an earlier store
+  ByteMask joined = 0;    // those of them where that store is unordered
+  bool done = false;
+  const AccessHistory::Index older_displaced = line_.first[kDisplaced];
+  const auto displace = [&](const Link& link, ByteMask displaced) {
+    if (displaced != 0) history_.add_link(line_, kDisplaced, link.entry, link.lanes, displaced);
+  };
+
+  const auto replace_store = [&](const Link& link) {
+    const ByteMask overlap = link.bytes & bytes;
+    const ByteMask differing = bytes_differing_from(link);
+    const ByteMask equal = overlap & ~differing;
+    const ByteMask unordered = check_link(link, overlap, differing);
+    repeated |= equal;
+    joined |= equal & unordered;
+    // The rest of the group holds the same value, and may be as large as the grid.
+    done = joined == bytes;
+    displace(link, overlap & differing & ~unordered);
+    return overlap & ~(equal & unordered);
+  };
+  history_.prune(line_, kWrite, bytes, replace_store, done);
+
+  bool is_older = false;
+  for (auto index = line_.first[kDisplaced]; index != AccessHistory::kNone;
+       index = history_.link(index).next) {
+    is_older |= index == older_displaced;
+    if (!is_older) continue;
+    const Link& link = history_.link(index);
+    if ((link.bytes & joined) != 0) check_link(link, link.bytes & joined, joined);
+    history_.trim(index, bytes & ~repeated);
+  }
+  history_.sweep(line_, kDisplaced);
+
+  for (const Role role : {kRead, kStrongRead, kStrongWrite}) {
+    const ByteMask checked = role == kStrongWrite ? bytes : bytes & ~joined;
+    if ((line_.bytes[role] & checked) == 0) continue;
+    history_.prune(line_, role, checked, [&](const Link& link) {
+      const ByteMask overlap = link.bytes & checked;
+      const ByteMask forbidden = bytes_differing_from(link);
+      const ByteMask unordered = check_link(link, overlap, forbidden);
+      displace(link, overlap & forbidden & ~unordered & ~repeated);
+      return overlap & ~(unordered & ~forbidden);
+    });
+  }
+}
+
+// The stores of a byte all gave it one value, so coming after any of them is enough.
+void LineCheck::check_load_against_stores() {
+  ByteMask left = piece_.bytes & line_.bytes[kWrite];
+  for (auto index = line_.first[kWrite]; index != AccessHistory::kNone && left != 0;
+       index = history_.link(index).next) {
+    const Link& link = history_.link(index);
+    if ((link.bytes & left) == 0) continue;
+    if (suspect_lanes(link) != 0) break;
+    left &= ~link.bytes;
+  }
+  if (left == 0) return;
+  for (const uint32_t lane : Lanes(piece_.lanes)) {
+    check_lane_against_stores(lane, shape_.bytes_of(lane) & left);
+  }
+}
+
+void LineCheck::check_lane_against_stores(uint32_t lane, ByteMask bytes) {
+  for (auto index = line_.first[kWrite]; index != AccessHistory::kNone && bytes != 0;
+       index = history_.link(index).next) {
+    const Link& link = history_.link(index);
+    if ((link.bytes & bytes) == 0) continue;
+    const AccessShape& shape = *history_.entry(link.entry).access.shape;
+    bytes &= ~(link.bytes & bytes_of_lanes(shape, lanes_ordered_before(link, lane)));
+  }
+  for (auto index = line_.first[kWrite]; index != AccessHistory::kNone && bytes != 0;
+       index = history_.link(index).next) {
+    const Link& link = history_.link(index);
+    const AccessShape& shape = *history_.entry(link.entry).access.shape;
+    while ((link.bytes & bytes) != 0) {
+      const uint32_t earlier_lane = shape.lane_touching(link.lanes, link.bytes & bytes);
+      const ByteMask overlap = shape.bytes_of(earlier_lane) & link.bytes & bytes;
+      report_race(current_, race_of(link, earlier_lane, lane, overlap));
+      bytes &= ~overlap;
+    }
+  }
+}
+
+void LineCheck::check_against_all(Role role, ByteMask bytes) {
+  const PastAccess& record = current_.record;
+  const bool both_strong = role != kRead && role != kWrite && record.role != kRead;
+  for (auto index = line_.first[role]; index != AccessHistory::kNone;
+       index = history_.link(index).next) {
+    const Link& link = history_.link(index);
+    if ((link.bytes & bytes) == 0) continue;
+    const PastAccess& earlier = history_.entry(link.entry).access;
+    const bool in_scope = earlier.moment.block == record.moment.block ||
+                          !(earlier.block_scoped || record.block_scoped);
+    if (!both_strong || !in_scope) check_link(link, link.bytes & bytes, bytes_differing_from(link));
+  }
+}
+
+bool LineCheck::same_warp(const PastAccess& earlier) const {
+  const Moment& now = current_.record.moment;
+  return earlier.moment.block == now.block && earlier.moment.warp == now.warp;
+}
+
+// The link's lanes, less those that are plainly ordered before every lane that they overlap.
+LaneMask LineCheck::suspect_lanes(const Link& link) const {
+  const auto& [earlier, in_flight, holders] = history_.entry(link.entry);
+  const WarpId warp = current_.access.event.warp;
+  LaneMask suspects =
+      link.lanes & ~current_.order.ordered_lanes(earlier.moment, warp, piece_.lanes);
+  if (suspects != 0 && same_warp(earlier) && !shape_.lanes_overlap) {
+    if (earlier.shape.get() == &shape_ && earlier.anchor == current_.record.anchor) suspects = 0;
+    for (const uint32_t lane : Lanes(suspects & piece_.lanes)) {
+      if (is_subset(earlier.shape->bytes_of(lane) & piece_.bytes, shape_.bytes_of(lane))) {
+        suspects &= ~lane_bit(lane);
+      }
+    }
+  }
+  return suspects | (link.lanes & in_flight);
+}
+
+LaneMask LineCheck::lanes_ordered_before(const Link& link, uint32_t lane) const {
+  const auto& [earlier, in_flight, holders] = history_.entry(link.entry);
+  LaneMask ordered =
+      current_.order.ordered_lanes(earlier.moment, current_.access.event.warp, lane_bit(lane));
+  if (same_warp(earlier)) ordered |= lane_bit(lane);
+  return link.lanes & ordered & ~in_flight;
+}
+
+ByteMask LineCheck::check_link(const Link& link, ByteMask bytes, ByteMask forbidden) {
+  const LaneMask suspects = suspect_lanes(link);
+  if (suspects == 0) return 0;
+  const AccessShape& earlier_shape = *history_.entry(link.entry).access.shape;
+  bytes &= bytes_of_lanes(earlier_shape, suspects);
+  ByteMask unordered = 0;
+  std::optional<Race> worst;
+  for (const uint32_t lane : Lanes(piece_.lanes)) {
+    const ByteMask own = shape_.bytes_of(lane) & bytes;
+    if (own == 0) continue;
+    for (const uint32_t earlier_lane : Lanes(suspects & ~lanes_ordered_before(link, lane))) {
+      const ByteMask overlap = earlier_shape.bytes_of(earlier_lane) & own;
+      unordered |= overlap;
+      if ((overlap & forbidden) == 0 || (worst && severity_of(worst->cause) == Severity::kError)) {
+        continue;
+      }
+      const Race race = race_of(link, earlier_lane, lane, overlap & forbidden);
+      if (!worst || severity_of(race.cause) == Severity::kError) worst = race;
+    }
+  }
+  if (worst) report_race(current_, *worst);
+  return unordered;
+}
+
+Race LineCheck::race_of(const Link& link, uint32_t earlier_lane, uint32_t lane,
+                        ByteMask bytes) const {
+  const AccessHistory::Entry& earlier = history_.entry(link.entry);
+  return {.earlier = &earlier.access,
+          .earlier_lane = earlier_lane,
+          .lane = lane,
+          .address = current_.access.line_of(piece_) * kLineBytes + std::countr_zero(bytes),
+          .cause = cause_of_race(current_, lane, earlier, earlier_lane)};
+}
+
+ByteMask LineCheck::bytes_differing_from(const Link& link) {
+  const AccessHistory::Entry& earlier = history_.entry(link.entry);
+  if (!is_store(earlier.access.kind) || !is_store(current_.record.kind)) return ~ByteMask{0};
+  if (earlier.in_flight != 0) {
+    const auto copy = std::ranges::find(copies_, link.entry, &CopyInFlight::entry);
+    return differing_bytes(image_of(shape_, piece_.lanes, current_.access.event.values),
+                           image_of(*earlier.access.shape, link.lanes, copy->values.data()));
+  }
+  if (!differing_from_memory_) differing_from_memory_ = bytes_differing_from_memory();
+  return *differing_from_memory_;
+}
+
+ByteMask LineCheck::bytes_differing_from_memory() const {
+  const Access& access = current_.access;
+  const uint64_t first = std::countr_zero(piece_.bytes);
+  const uint64_t size = std::bit_width(piece_.bytes) - first;
+  const uint64_t address = access.line_of(piece_) * kLineBytes + first;
+  const std::byte* memory =
+      access.allocation != nullptr
+          ? access.allocation->bytes(address, size)
+          : current_.context.block(access.event.warp.slot).shared_memory + address;
+  LineImage held = {};
+  std::memcpy(&held[first], memory, size);
+  return differing_bytes(image_of(shape_, piece_.lanes, access.event.values), held);
+}
+
+}  // namespace lockstep::sim

@@ -1,0 +1,57 @@
+// The exact half of the race checker: one piece of an access against the history of its line.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "harness/simulator/checkers/access_history.h"
+#include "harness/simulator/checkers/race_checker.h"
+#include "harness/simulator/checkers/race_report.h"
+
+namespace lockstep::sim {
+
+// It keeps one invariant: the kWrite links of a byte are unordered stores of the same value.
+class LineCheck {
+ public:
+  LineCheck(const CurrentAccess& current, AccessHistory& history,
+            const std::vector<CopyInFlight>& copies, const AccessShape::Piece& piece,
+            AccessHistory::Line& line)
+      : current_(current),
+        shape_(*current.access.shape),
+        history_(history),
+        copies_(copies),
+        piece_(piece),
+        line_(line) {}
+
+  void run(RoleSet rivals);
+
+ private:
+  using Link = AccessHistory::Link;
+
+  void check_store();
+  void check_load_against_stores();
+  void check_lane_against_stores(uint32_t lane, ByteMask bytes);
+  void check_against_all(Role role, ByteMask bytes);
+
+  [[nodiscard]] bool same_warp(const PastAccess& earlier) const;
+  [[nodiscard]] LaneMask suspect_lanes(const Link& link) const;
+  [[nodiscard]] LaneMask lanes_ordered_before(const Link& link, uint32_t lane) const;
+  // Returns those of `bytes` on which the link is unordered, and reports any among `forbidden`.
+  ByteMask check_link(const Link& link, ByteMask bytes, ByteMask forbidden);
+  [[nodiscard]] Race race_of(const Link& link, uint32_t earlier_lane, uint32_t lane,
+                             ByteMask bytes) const;
+
+  // The bytes to which this access gives another value than the link did.
+  ByteMask bytes_differing_from(const Link& link);
+  [[nodiscard]] ByteMask bytes_differing_from_memory() const;
+
+  CurrentAccess current_;
+  const AccessShape& shape_;
+  AccessHistory& history_;
+  const std::vector<CopyInFlight>& copies_;
+  const AccessShape::Piece& piece_;
+  AccessHistory::Line& line_;
+  std::optional<ByteMask> differing_from_memory_;
+};
+
+}  // namespace lockstep::sim

@@ -1,0 +1,42 @@
+#include "harness/simulator/checkers/unwritten_checker.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+
+namespace lockstep::sim {
+
+void UnwrittenChecker::begin_block(uint32_t slot) {
+  const uint64_t lines = (context_.shared_bytes() + kLineBytes - 1) / kLineBytes;
+  grow_to_slot(written_shared_, slot).assign(lines, 0);
+}
+
+void UnwrittenChecker::check_each_line(const Access& access, WrittenBytes& written) {
+  if (reads_memory(access.event.kind)) {
+    for (const AccessShape::Piece& piece : access.shape->pieces) {
+      const ByteMask missing = written.missing(access.line_of(piece), piece.bytes);
+      if (missing == 0) continue;
+      report(access, piece, missing);
+      break;
+    }
+  }
+  if (writes_memory(access.event.kind)) written.insert(access.anchor, *access.shape);
+}
+
+// A warning, since correct kernels load such bytes and then discard them.
+void UnwrittenChecker::report(const Access& access, const AccessShape::Piece& piece,
+                              ByteMask missing) {
+  context_.report({FindingKind::kUninitialisedRead, Severity::kWarning, access.event.site}, [&] {
+    const uint64_t byte = std::countr_zero(missing);
+    const auto place =
+        context_.place_of(access.allocation, access.line_of(piece) * kLineBytes + byte);
+    const Actor reader =
+        context_.actor(access.event, access.shape->lane_touching(piece.lanes, ByteMask{1} << byte));
+    return Finding{.message = fmt::format("{} reads offset {} of {}, which nothing has written",
+                                          reader.action, place.offset, place.buffer),
+                   .buffer = place.buffer,
+                   .actors = {reader}};
+  });
+}
+
+}  // namespace lockstep::sim
