@@ -19,8 +19,6 @@
 
 namespace lockstep::device {
 
-enum class Launch : uint8_t { kEager, kGraph };
-
 // All must outlive the runtime.
 struct Collaborators {
   const Stream& stream;
@@ -28,11 +26,6 @@ struct Collaborators {
   EntropySource& entropy;
   Allocator& allocator = cuda_allocator();
   OutputReader* reader = nullptr;  // By default, a PinnedOutputReader of the runtime's own.
-};
-
-struct RuntimeBytes {
-  size_t device = 0;  // On the first device.
-  size_t pinned = 0;
 };
 
 // Bad input throws std::invalid_argument, and a call out of turn std::logic_error; neither changes

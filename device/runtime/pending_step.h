@@ -8,48 +8,68 @@
 #include <vector>
 
 #include "device/runtime/output_reader.h"
-#include "device/runtime/step.h"
 
 namespace lockstep::device {
 
-// Releases each ticket exactly once, and remembers those whose release failed.
-class ReleaseLedger {
- public:
-  explicit ReleaseLedger(OutputReader& reader) : reader_(reader) {}
-  ~ReleaseLedger();
-  ReleaseLedger(const ReleaseLedger&) = delete;
-  ReleaseLedger& operator=(const ReleaseLedger&) = delete;
+// One result that has been started and not yet released.
+struct OpenRead {
+  OutputReader::Ticket ticket = 0;
+  bool prefill = false;
+  uint64_t batch = 0;  // See StreamProgress.
+  size_t sample_bytes = 0;
+  size_t logit_bytes = 0;
+  std::vector<int32_t> wanted_logprobs;  // [lanes], if it has samples.
+};
 
-  void release(OutputReader::Ticket ticket) noexcept;
-  // Stops at the first that fails again, and throws its error.
+class ReadLedger;
+
+// Owns a result until it is read or dropped. It must not outlive its runtime.
+class PendingStep {
+ public:
+  // Whether there is something to read.
+  explicit operator bool() const { return read_ != nullptr; }
+
+ private:
+  friend class ReadLedger;
+  struct Release {
+    ReadLedger* ledger;
+    void operator()(OpenRead* read) const noexcept;
+  };
+
+  std::unique_ptr<OpenRead, Release> read_;
+};
+
+// Releases each ticket exactly once, and remembers those whose release failed.
+class ReadLedger {
+ public:
+  explicit ReadLedger(OutputReader& reader) : reader_(reader) {}
+  ~ReadLedger();
+  ReadLedger(const ReadLedger&) = delete;
+  ReadLedger& operator=(const ReadLedger&) = delete;
+
+  // Fills in the ticket.
+  PendingStep open(OpenRead read, const std::vector<DeviceRegion>& regions);
+  // Throws std::logic_error if the handle is empty, or another ledger's.
+  [[nodiscard]] const OpenRead& find(const PendingStep& pending) const;
+  [[nodiscard]] int32_t open_count(bool prefill) const {
+    return prefill ? open_prefills_ : open_steps_;
+  }
+
+  // Stops at the first release that fails again, and throws its error.
   void retry();
   // Throws std::logic_error, with the cause, while a release is outstanding.
   void require_clean() const;
   [[nodiscard]] bool clean() const { return failed_.empty(); }
 
  private:
+  friend class PendingStep;
+  void close(const OpenRead& read) noexcept;
+
   OutputReader& reader_;
+  int32_t open_steps_ = 0;
+  int32_t open_prefills_ = 0;
   std::vector<OutputReader::Ticket> failed_;
   std::string cause_;
-};
-
-struct StepRead;
-
-// Owns a result until it is read or dropped. It must not outlive its runtime.
-class PendingStep {
- public:
-  PendingStep();
-  explicit PendingStep(std::unique_ptr<StepRead> read);
-  PendingStep(PendingStep&& other) noexcept;
-  PendingStep& operator=(PendingStep&& other) noexcept;
-  ~PendingStep();
-
-  // Whether there is something to read.
-  explicit operator bool() const { return read_ != nullptr; }
-
- private:
-  friend class DecodeRuntime;
-  std::unique_ptr<StepRead> read_;
 };
 
 }  // namespace lockstep::device

@@ -1,6 +1,7 @@
 // The decode runtime's configuration: what a caller asks for, and its resolved, immutable form.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -36,6 +37,11 @@ struct RuntimeOptions {
   bool observe = false;  // Results also carry attention outputs and raw logits.
 
   bool operator==(const RuntimeOptions&) const = default;
+};
+
+struct RuntimeBytes {
+  size_t device = 0;  // On the first device.
+  size_t pinned = 0;
 };
 
 class RuntimeConfig {

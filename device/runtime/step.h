@@ -57,6 +57,8 @@ struct PromptInput {
   PageTable table;                  // At most one row for each lane.
 };
 
+enum class Launch : uint8_t { kEager, kGraph };
+
 enum class SamplingPath : uint8_t { kLogits, kArgmax, kTopK };
 
 // Steps with equal signatures run the same launches, and so share a graph.

@@ -77,6 +77,12 @@ void Stream::synchronize() const { check(cudaStreamSynchronize(get()), "waiting 
 
 void Stream::drain() const noexcept { drain_stream(get()); }
 
+bool Stream::capturing() const {
+  cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
+  check(cudaStreamIsCapturing(get(), &status), "asking whether a stream is capturing");
+  return status != cudaStreamCaptureStatusNone;
+}
+
 void Stream::upload(void* device, const void* pinned, size_t size_bytes) const {
   if (size_bytes == 0) return;
   check(cudaMemcpyAsync(device, pinned, size_bytes, cudaMemcpyHostToDevice, get()),

@@ -44,6 +44,7 @@ class Stream {
   void synchronize() const;
   // For the destructor of something that the stream's work may still use.
   void drain() const noexcept;
+  [[nodiscard]] bool capturing() const;
 
   // The host side of a copy must be pinned, and must stay as it is until the copy has run.
   void upload(void* device, const void* pinned, size_t size_bytes) const;

@@ -1,0 +1,302 @@
+#include "device/runtime/transformer.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "device/kernels/append.h"
+#include "device/kernels/attention.h"
+#include "device/kernels/layers.h"
+#include "device/kernels/position_tables.h"
+#include "device/runtime/cuda_scope.h"
+#include "device/runtime/device_weights.h"
+#include "device/runtime/require.h"
+#include "device/runtime/sharded_head.h"
+
+namespace lockstep::device {
+namespace {
+
+// Element counts. Rows that stop at the cache need only the first three buffers.
+struct ActivationSizes {
+  size_t hidden = 0;  // Twice: the residual stream, and its norm.
+  size_t projected = 0;
+  size_t queries = 0;  // Twice: the queries, and what attention makes of them.
+  size_t sink_queries = 0;
+  size_t gated = 0;  // Three times: the gate and the up projection, then their product.
+
+  [[nodiscard]] size_t total_bytes() const {
+    return (2 * hidden + projected + 3 * gated) * sizeof(float) +
+           (2 * queries + sink_queries) * sizeof(uint16_t);
+  }
+};
+
+// With one layer, no prompt row ever attends.
+int32_t attending_rows(const TransformerOptions& options) {
+  return options.model.layers > 1 ? std::max(options.lanes, options.prompt_rows) : options.lanes;
+}
+
+ActivationSizes activation_sizes(const TransformerOptions& options) {
+  const model::AttentionConfig& attention = options.model.attention;
+  const size_t rows = std::max(options.lanes, options.prompt_rows);
+  const size_t attending = attending_rows(options);
+  const size_t queries = attending * model::query_width(attention);
+  return {.hidden = rows * options.model.width,
+          .projected = rows * model::qkv_width(attention),
+          .queries = queries,
+          .sink_queries = needs_sink_queries(attention) ? queries : 0,
+          .gated = attending * options.model.mlp_width};
+}
+
+// Prefills take tables of any width, but no request is longer than the model's length.
+size_t workspace_bytes(const TransformerOptions& options, const DeviceInfo& device) {
+  return attention_workspace_bytes(
+      device, options.model.attention,
+      {.rows = attending_rows(options), .capacity = options.max_length});
+}
+
+size_t position_table_bytes(const model::AttentionConfig& config) {
+  return rotary_turns(config).size() * sizeof(uint64_t) +
+         alibi_slopes(config).size() * sizeof(float);
+}
+
+void validate(const TransformerOptions& options) {
+  model::validate(options.model);
+  require(!options.devices.empty(), "at least one device is needed");
+  require(options.lanes > 0 && options.prompt_rows > 0 && options.max_length > 0,
+          "the lanes, prompt rows and length must be positive, not {}, {} and {}", options.lanes,
+          options.prompt_rows, options.max_length);
+}
+
+}  // namespace
+
+class Transformer::Implementation {
+ public:
+  Implementation(const TransformerOptions& options, const model::Weights& weights,
+                 const CachePools& cache, const Stream& stream, Allocator& allocator)
+      : options_(options),
+        cache_(cache),
+        stream_(stream),
+        device_(query_device()),
+        sizes_(activation_sizes(options)),
+        hidden_(sizes_.hidden, allocator),
+        normed_(sizes_.hidden, allocator),
+        projected_(sizes_.projected, allocator),
+        queries_(sizes_.queries, allocator),
+        sink_queries_(sizes_.sink_queries, allocator),
+        attended_(sizes_.queries, allocator),
+        gate_up_(2 * sizes_.gated, allocator),
+        gated_(sizes_.gated, allocator),
+        workspace_(workspace_bytes(options, device_), allocator) {
+    upload(weights, allocator);
+    head_.emplace(options, weights, weights_.embedding.packed, stream, allocator);
+  }
+
+  ~Implementation() { stream_.drain(); }
+
+  [[nodiscard]] const TransformerOptions& options() const { return options_; }
+
+  void prefill(const ModelRows& rows, uint16_t* attention) {
+    require(rows.count <= options_.prompt_rows, "{} prompt rows exceed the model's {}", rows.count,
+            options_.prompt_rows);
+    const size_t last = weights_.layers.size() - 1;
+    run_layers(rows, last, attention);
+    append(rows, last, false);
+  }
+
+  void decode(const ModelRows& rows, uint16_t* attention, float* logits) {
+    require(rows.count <= options_.lanes, "{} rows exceed the model's {} lanes", rows.count,
+            options_.lanes);
+    run_layers(rows, weights_.layers.size(), attention);
+    normalise(rows, weights_.final_norm);
+    head_->launch(normed_.data(), rows.count, logits);
+  }
+
+ private:
+  [[nodiscard]] const model::AttentionConfig& config() const { return options_.model.attention; }
+
+  void upload(const model::Weights& weights, Allocator& allocator) {
+    Uploader uploader(stream_,
+                      DeviceWeights::size_bytes(options_.model) + position_table_bytes(config()),
+                      allocator);
+    weights_.upload(options_.model, weights, uploader);
+    uploader.send(rotary_turns_, rotary_turns(config()));
+    uploader.send(alibi_slopes_, alibi_slopes(config()));
+    uploader.finish();
+  }
+
+  void run_layers(const ModelRows& rows, size_t layers, uint16_t* attention) {
+    launch_embedding({.embedding = weights_.embedding.packed,
+                      .position_embedding = weights_.position_embedding.packed,
+                      .tokens = rows.tokens,
+                      .positions = rows.positions,
+                      .rows = rows.count,
+                      .output = hidden_.data()},
+                     stream_.get());
+    const size_t layer_elements = static_cast<size_t>(rows.count) * model::query_width(config());
+    for (size_t layer = 0; layer < layers; ++layer) {
+      append(rows, layer, true);
+      attend(rows, layer, attention ? attention + layer * layer_elements : attended_.data());
+      feed_forward(rows, weights_.layers[layer]);
+    }
+  }
+
+  void append(const ModelRows& rows, size_t layer, bool with_queries) {
+    const DeviceLayer& weights = weights_.layers[layer];
+    const int32_t width = model::qkv_width(config());
+    const int32_t first_column = with_queries ? 0 : model::query_width(config());
+    normalise(rows, weights.attention_norm);
+    launch_product({.weights = weights.qkv.packed,
+                    .input = normed_.data(),
+                    .rows = rows.count,
+                    .first_column = first_column,
+                    .columns = width - first_column,
+                    .output = projected_.data() + first_column,
+                    .output_stride = width},
+                   stream_.get());
+    launch_append({.config = config(),
+                   .cache = cache_view(rows, layer),
+                   .rows = token_rows(rows),
+                   .projected = projected_.data(),
+                   .bias = weights.qkv_bias.data(),
+                   .rotary_turns = rotary_turns_.data(),
+                   .queries = with_queries ? queries_.data() : nullptr,
+                   .sink_queries = with_queries ? sink_queries_.data() : nullptr},
+                  stream_.get());
+  }
+
+  void attend(const ModelRows& rows, size_t layer, uint16_t* attended) {
+    launch_attention(device_,
+                     {.config = config(),
+                      .profile = options_.profile,
+                      .cache = cache_view(rows, layer),
+                      .rows = token_rows(rows),
+                      .queries = queries_.data(),
+                      .sink_queries = sink_queries_.data(),
+                      .alibi_slopes = alibi_slopes_.data(),
+                      .output = attended,
+                      .workspace = workspace_.data(),
+                      .workspace_bytes = workspace_.size_bytes()},
+                     stream_.get());
+    add_to_residual({.weights = weights_.layers[layer].output.packed,
+                     .element_input = attended,
+                     .rows = rows.count});
+  }
+
+  void feed_forward(const ModelRows& rows, const DeviceLayer& weights) {
+    const int32_t mlp_width = options_.model.mlp_width;
+    normalise(rows, weights.mlp_norm);
+    launch_product({.weights = weights.gate_up.packed,
+                    .input = normed_.data(),
+                    .rows = rows.count,
+                    .columns = 2 * mlp_width,
+                    .output = gate_up_.data(),
+                    .output_stride = 2 * mlp_width},
+                   stream_.get());
+    launch_gate({.gate_up = gate_up_.data(),
+                 .rows = rows.count,
+                 .width = mlp_width,
+                 .output = gated_.data()},
+                stream_.get());
+    add_to_residual({.weights = weights.down.packed, .input = gated_.data(), .rows = rows.count});
+  }
+
+  void add_to_residual(ProductParams product) {
+    product.columns = options_.model.width;
+    product.output = hidden_.data();
+    product.output_stride = options_.model.width;
+    product.accumulate = true;
+    launch_product(product, stream_.get());
+  }
+
+  void normalise(const ModelRows& rows, const DeviceBuffer<uint16_t>& weight) {
+    launch_norm({.input = hidden_.data(),
+                 .weight = weight.data(),
+                 .element = config().element,
+                 .epsilon = options_.model.norm_epsilon,
+                 .rows = rows.count,
+                 .width = options_.model.width,
+                 .output = normed_.data()},
+                stream_.get());
+  }
+
+  [[nodiscard]] CacheView cache_view(const ModelRows& rows, size_t layer) const {
+    const size_t offset_bytes = layer * cache_.pages * cache_.page_size *
+                                model::kv_width(config()) * model::cache_element_bytes(config());
+    return paged_cache(config(), static_cast<std::byte*>(cache_.keys) + offset_bytes,
+                       static_cast<std::byte*>(cache_.values) + offset_bytes, cache_.page_size,
+                       rows.table, rows.table_width);
+  }
+
+  static TokenRows token_rows(const ModelRows& rows) {
+    return {.count = rows.count, .positions = rows.positions, .sequences = rows.table_rows};
+  }
+
+  TransformerOptions options_;
+  CachePools cache_;
+  const Stream& stream_;
+  DeviceInfo device_;
+  ActivationSizes sizes_;
+  DeviceBuffer<float> hidden_;
+  DeviceBuffer<float> normed_;
+  DeviceBuffer<float> projected_;
+  DeviceBuffer<uint16_t> queries_;
+  DeviceBuffer<uint16_t> sink_queries_;
+  DeviceBuffer<uint16_t> attended_;
+  DeviceBuffer<float> gate_up_;
+  DeviceBuffer<float> gated_;
+  DeviceBuffer<std::byte> workspace_;
+  DeviceBuffer<uint64_t> rotary_turns_;
+  DeviceBuffer<float> alibi_slopes_;
+  DeviceWeights weights_;
+  std::optional<ShardedHead> head_;
+};
+
+Transformer::Transformer(const TransformerOptions& options, const model::Weights& weights,
+                         const CachePools& cache, const Stream& stream, Allocator& allocator) {
+  validate(options);
+  model::validate(weights, options.model);
+  require(
+      cache.keys != nullptr && cache.values != nullptr && cache.pages > 0 && cache.page_size > 0,
+      "the cache has no pages");
+  require(stream.device() == options.devices.front() && current_device() == stream.device(),
+          "the model is on device {}, its stream on device {}, and device {} is current",
+          options.devices.front(), stream.device(), current_device());
+  implementation_ = std::make_unique<Implementation>(options, weights, cache, stream, allocator);
+}
+
+Transformer::~Transformer() = default;
+
+std::vector<TransformerBytes> Transformer::planned_bytes(const TransformerOptions& options,
+                                                         const DeviceInfo& first_device) {
+  validate(options);
+  std::vector<TransformerBytes> bytes = ShardedHead::planned_bytes(options);
+  bytes.front().weights += DeviceWeights::size_bytes(options.model);
+  bytes.front().activations += activation_sizes(options).total_bytes();
+  bytes.front().workspace +=
+      workspace_bytes(options, first_device) + position_table_bytes(options.model.attention);
+  return bytes;
+}
+
+ModelShape Transformer::shape_of(const TransformerOptions& options) {
+  const model::PositionConfig& position = options.model.attention.position;
+  const bool learned = position.scheme == model::PositionScheme::kLearned;
+  return {.devices = options.devices,
+          .vocabulary = options.model.vocabulary,
+          .max_length = learned ? std::min(options.max_length, position.learned_positions)
+                                : options.max_length,
+          .lanes = options.lanes,
+          .prompt_rows = options.prompt_rows,
+          .layers = options.model.layers,
+          .query_width = model::query_width(options.model.attention)};
+}
+
+ModelShape Transformer::shape() const { return shape_of(implementation_->options()); }
+
+void Transformer::prefill(const ModelRows& rows, uint16_t* attention) {
+  implementation_->prefill(rows, attention);
+}
+
+void Transformer::decode(const ModelRows& rows, uint16_t* attention, float* logits) {
+  implementation_->decode(rows, attention, logits);
+}
+
+}  // namespace lockstep::device
