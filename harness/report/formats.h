@@ -1,0 +1,37 @@
+// The forms in which a report leaves the program.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "harness/report/report.h"
+
+namespace lockstep::report {
+
+inline constexpr int kReportVersion = 1;
+
+// Bytes that are not UTF-8 become U+FFFD.
+std::string to_json(const Report& report);
+// Throws std::invalid_argument with the cause.
+Report from_json(std::string_view text);
+
+std::string to_junit(const Report& report);
+std::string to_html(const Report& report);
+std::string to_lcov(const sim::control::Coverage& coverage);
+
+// For a terminal. The summary leaves the findings' messages out, since they are shown as they come.
+std::string to_text(const Finding& finding);
+std::string to_summary(const Report& report);
+
+// Both replace a file in one step, so a reader never sees half of it, and throw std::system_error.
+void write_file(const std::filesystem::path& file, std::string_view content);
+// Writes report.json, junit.xml and report.html.
+void write_reports(const std::filesystem::path& folder, const Report& report);
+
+// Both throw std::runtime_error that names the file and the cause.
+std::string read_file(const std::filesystem::path& file);
+// Reads a folder's report.json.
+Report read_report(const std::filesystem::path& folder);
+
+}  // namespace lockstep::report

@@ -1,0 +1,103 @@
+#include "harness/report/report.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace lockstep::report {
+namespace {
+
+// A long campaign could otherwise keep a sentence for each of its cases.
+constexpr size_t kMaxUnchecked = 100;
+
+template <typename Key>
+void add_counts(std::map<Key, uint64_t>& total, const std::map<Key, uint64_t>& more) {
+  for (const auto& [key, count] : more) total[key] += count;
+}
+
+void add_subject(std::vector<Subject>& subjects, const Subject& more) {
+  const auto known = std::ranges::find(subjects, more.name, &Subject::name);
+  if (known == subjects.end()) {
+    subjects.push_back(more);
+    return;
+  }
+  known->cases += more.cases;
+  known->failed += more.failed;
+  known->undecided += more.undecided;
+  known->seconds += more.seconds;
+}
+
+void add_finding(std::vector<Finding>& findings, Finding finding) {
+  const auto repeated = std::ranges::find_if(findings, [&](const Finding& known) {
+    return !finding.fails() && known.is_error == finding.is_error &&
+           known.suppressed == finding.suppressed && known.kind == finding.kind &&
+           known.kernel == finding.kernel;
+  });
+  if (repeated == findings.end()) {
+    findings.push_back(std::move(finding));
+  } else {
+    repeated->count += finding.count;
+  }
+}
+
+}  // namespace
+
+uint64_t Report::cases() const {
+  uint64_t total = 0;
+  for (const Subject& subject : subjects) total += subject.cases;
+  return total;
+}
+
+const Finding* Report::first_failure() const {
+  const auto found = std::ranges::find_if(findings, &Finding::fails);
+  return found == findings.end() ? nullptr : &*found;
+}
+
+Outcome Report::outcome() const {
+  if (first_failure() != nullptr || program_failure) return Outcome::kFail;
+  return unchecked.empty() && cases() > 0 ? Outcome::kPass : Outcome::kUndecided;
+}
+
+void Report::absorb(Report other) {
+  digest += other.digest;
+  modelled = modelled || other.modelled;
+  for (const Subject& subject : other.subjects) add_subject(subjects, subject);
+  for (Finding& finding : other.findings) add_finding(findings, std::move(finding));
+  if (unchecked.size() < kMaxUnchecked) unchecked.merge(other.unchecked);
+  notes.merge(other.notes);
+  devices.merge(other.devices);
+  add_counts(counters, other.counters);
+  add_counts(reached, other.reached);
+  for (const auto& [file, lines] : other.coverage) add_counts(coverage[file], lines);
+}
+
+void Report::count_as_case(const std::string& subject, double case_seconds) {
+  subjects = {{.name = subject, .cases = 1, .seconds = case_seconds}};
+  subjects[0].failed = outcome() == Outcome::kFail ? 1 : 0;
+  subjects[0].undecided = outcome() == Outcome::kUndecided ? 1 : 0;
+  for (Finding& finding : findings) finding.subject = subject;
+}
+
+Report from_verdict(runner::Verdict verdict) {
+  Report report{.digest = verdict.digest,
+                .modelled = verdict.modelled,
+                .unchecked = {verdict.unchecked.begin(), verdict.unchecked.end()},
+                .counters = {{"compared_elements", verdict.compared_elements},
+                             {"thread_instructions", verdict.thread_instructions}},
+                .reached = std::move(verdict.reached)};
+  if (!verdict.device.empty()) report.devices.insert(verdict.device);
+  for (const runner::Finding& finding : verdict.findings) report.findings.push_back({finding});
+  if (!report.findings.empty()) {
+    report.findings.front().frames = std::move(verdict.frames);
+    report.findings.front().difference = std::move(verdict.difference);
+  }
+  return report;
+}
+
+std::string_view name(Backend backend) { return backend == Backend::kGpu ? "gpu" : "sim"; }
+
+std::string_view name(Outcome outcome) {
+  if (outcome == Outcome::kPass) return "pass";
+  return outcome == Outcome::kFail ? "fail" : "undecided";
+}
+
+}  // namespace lockstep::report

@@ -1,0 +1,84 @@
+// What a run showed. One case, one shard and a whole campaign all have this shape, and add up.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "harness/runner/verdict.h"
+#include "harness/simulator/control/control.h"
+
+namespace lockstep::report {
+
+enum class Backend : uint8_t { kSimulator, kGpu };
+enum class Outcome : uint8_t { kPass, kFail, kUndecided };
+
+struct Finding : sim::control::Finding {
+  bool suppressed = false;
+  std::string subject;  // The property, file or program that gave it.
+  std::optional<uint64_t> case_index;
+  std::string trace;                   // An absolute path; empty if there is none.
+  std::optional<uint64_t> operations;  // In the trace, once it has been minimised.
+  std::vector<runner::Frame> frames;
+  std::optional<runner::DifferenceMap> difference;
+
+  [[nodiscard]] bool fails() const { return is_error && !suppressed; }
+};
+
+// The cases of one property, file or program.
+struct Subject {
+  std::string name;
+  uint64_t cases = 0;
+  uint64_t failed = 0;
+  uint64_t undecided = 0;
+  double seconds = 0;  // Summed over the workers.
+};
+
+struct Shard {
+  uint64_t index = 0;
+  uint64_t count = 1;
+};
+
+struct Report {
+  std::string command;  // The arguments that decide the cases, equal in every shard of a campaign.
+  std::string lockstep_version;
+  Backend backend = Backend::kSimulator;
+  std::optional<uint64_t> seed;
+  Shard shard;
+  double seconds = 0;
+
+  // A sum over the cases, so neither their order nor their sharding changes it.
+  uint64_t digest = 0;
+  bool modelled = false;  // Some case rests on the simulator's model of tensor cores.
+  std::optional<int>
+      program_failure;  // Under `sim`, an exit code that the program is to blame for.
+  std::vector<Subject> subjects;
+  std::vector<Finding> findings;
+  std::set<std::string> unchecked;
+  std::set<std::string> notes;
+  std::set<std::string> devices;
+  std::map<std::string, uint64_t> counters;
+  std::map<std::string, uint64_t> reached;
+  sim::control::Coverage coverage;
+
+  [[nodiscard]] uint64_t cases() const;
+  [[nodiscard]] Outcome outcome() const;
+  // Null if no finding fails the run.
+  [[nodiscard]] const Finding* first_failure() const;
+
+  // Adds the results of `other`. Repeats of a warning or of a suppressed finding are folded.
+  void absorb(Report other);
+  // Makes this the report of one finished case, counted by its outcome.
+  void count_as_case(const std::string& subject, double case_seconds);
+};
+
+Report from_verdict(runner::Verdict verdict);
+
+std::string_view name(Backend backend);
+std::string_view name(Outcome outcome);
+
+}  // namespace lockstep::report

@@ -1,0 +1,77 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/report/formats.h"
+#include "harness/report/wording.h"
+
+namespace lockstep::report {
+namespace {
+
+std::string subject_table(const std::vector<Subject>& subjects) {
+  size_t width = 0;
+  for (const Subject& subject : subjects) width = std::max(width, subject.name.size());
+  std::string text;
+  for (const Subject& subject : subjects) {
+    text += fmt::format("  {:<{}}  {:>12}  {:>11}", subject.name, width,
+                        counted(subject.cases, "case"), duration(subject.seconds));
+    if (subject.failed > 0) text += fmt::format("  {} failed", grouped(subject.failed));
+    if (subject.undecided > 0) text += fmt::format("  {} undecided", grouped(subject.undecided));
+    text += '\n';
+  }
+  return text;
+}
+
+std::string extent(const Report& report) {
+  std::vector<std::string> parts;
+  const auto compared = report.counters.find("compared_elements");
+  if (compared != report.counters.end()) {
+    parts.push_back("compared " + counted(compared->second, "element"));
+  }
+  if (const Fraction reached = nonzero(report.reached); reached.whole > reached.part) {
+    parts.push_back(fmt::format("reached {} of {} situations", reached.part, reached.whole));
+  } else if (reached.part > 0) {
+    parts.push_back("reached " + counted(reached.part, "situation"));
+  }
+  if (const Fraction run = lines_run(report.coverage); run.whole > 0) {
+    parts.push_back(
+        fmt::format("ran {:.1f}% of {}", run.percent(), counted(run.whole, "kernel line")));
+  }
+  return parts.empty() ? "" : fmt::format("{}\n", fmt::join(parts, ", "));
+}
+
+std::string finding_totals(const std::vector<Finding>& findings) {
+  std::map<std::string_view, uint64_t> totals;
+  for (const Finding& finding : findings) {
+    if (finding.suppressed) {
+      totals["suppressed finding"] += finding.count;
+    } else {
+      ++totals[finding.is_error ? "error" : "warning"];
+    }
+  }
+  std::string text;
+  for (const auto& [noun, count] : totals) text += ", " + counted(count, noun);
+  return text;
+}
+
+}  // namespace
+
+std::string to_text(const Finding& finding) {
+  return printable(fmt::format("{}\n{}\n", headline(finding), finding.message));
+}
+
+std::string to_summary(const Report& report) {
+  std::string text = report.subjects.size() > 1 ? subject_table(report.subjects) : "";
+  text += extent(report);
+  for (const std::string& caveat : caveats(report)) text += fmt::format("note: {}\n", caveat);
+  for (const std::string& gap : gaps(report)) text += fmt::format("not checked: {}\n", gap);
+  if (report.program_failure) {
+    text += fmt::format("the program failed with exit code {}\n", *report.program_failure);
+  }
+  text += fmt::format("{}: {} in {}{}", headline(report), counted(report.cases(), "case"),
+                      duration(report.seconds), finding_totals(report.findings));
+  if (report.digest != 0) text += fmt::format(", digest {:016x}", report.digest);
+  return printable(text + '\n');
+}
+
+}  // namespace lockstep::report
