@@ -26,6 +26,8 @@ struct ProgramResult {
   // Why this is no pass even without findings: an unsupported instruction or call, a static
   // runtime, a kernel without PTX, no CUDA call seen. Each is a sentence for the user.
   std::vector<std::string> unchecked;
+  // Whether one of those is something that the simulator refused, which would fail the program.
+  bool stopped_by_simulator = false;
   Counters counters;  // summed over the processes
   Coverage coverage;  // with `collect_coverage`
   std::vector<std::string> kernels_never_run;

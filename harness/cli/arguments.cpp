@@ -1,0 +1,257 @@
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <CLI/CLI.hpp>
+#include <charconv>
+
+#include "harness/cli/commands.h"
+#include "harness/cli/options.h"
+
+namespace lockstep::cli {
+namespace {
+
+using sim::control::DeviceModel;
+
+constexpr uint64_t kMaxJobs = 1024;
+constexpr const char* kExitCodes =
+    "Exit codes: 0 everything held, 1 a finding, 2 bad arguments or input, 3 something went "
+    "unchecked.";
+
+// CLI11's own conversion would read 010 as 8, and -1 as the largest number.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return number;
+}
+
+template <typename Target>
+CLI::Option* add_number(CLI::App& app, const std::string& flag, Target& target, uint64_t least,
+                        uint64_t most, const std::string& help) {
+  const auto set = [&target, flag, least, most](const std::string& text) {
+    const std::optional<uint64_t> number = parse_number<uint64_t>(text);
+    if (!number || *number < least || *number > most) {
+      throw CLI::ValidationError(
+          flag, fmt::format("'{}' is not a whole number from {} to {}", text, least, most));
+    }
+    target = *number;
+  };
+  return app.add_option_function<std::string>(flag, set, help)->type_name("N");
+}
+
+template <typename Target>
+CLI::Option* add_duration(CLI::App& app, const std::string& flag, Target& target,
+                          const std::string& help) {
+  const auto set = [&target, flag](const std::string& text) {
+    constexpr double kLongest = 365 * 86'400.0;
+    const std::map<std::string, double> units = {
+        {"", 1}, {"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86'400}};
+    const size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+    const std::optional<double> amount = parse_number<double>(text.substr(0, digits));
+    const auto unit = units.find(text.substr(digits));
+    if (!amount || unit == units.end() || *amount <= 0 || *amount * unit->second > kLongest) {
+      throw CLI::ValidationError(flag, "'" + text + "' is not a time such as 90s, 10m or 2h");
+    }
+    target = Seconds(*amount * unit->second);
+  };
+  return app.add_option_function<std::string>(flag, set, help)->type_name("TIME");
+}
+
+template <typename Target, typename Value>
+CLI::Option* add_choice(CLI::App& app, const std::string& flag, Target& target,
+                        const std::map<std::string, Value>& choices, const std::string& help) {
+  const auto set = [&target, choices](const std::string& text) { target = choices.at(text); };
+  return app.add_option_function<std::string>(flag, set, help)
+      ->check(CLI::IsMember(choices))
+      ->type_name("");
+}
+
+CLI::Option* add_path(CLI::App& app, const std::string& flag, std::filesystem::path& target,
+                      const std::string& type, const std::string& help) {
+  const auto set = [&target](const std::string& text) { target = text; };
+  return app.add_option_function<std::string>(flag, set, help)->type_name(type);
+}
+
+CLI::Option* add_files(CLI::App& app, const std::string& name, Options& options,
+                       const std::string& help) {
+  const auto set = [&options](const std::vector<std::string>& files) {
+    options.files.assign(files.begin(), files.end());
+  };
+  return app.add_option_function<std::vector<std::string>>(name, set, help)
+      ->required()
+      ->type_name("");
+}
+
+void add_shard(CLI::App& app, report::Shard& shard) {
+  const auto set = [&shard](const std::string& text) {
+    const size_t slash = text.find('/');
+    const auto index = parse_number<uint32_t>(text.substr(0, slash));
+    const auto count = parse_number<uint32_t>(text.substr(slash + 1));
+    if (slash == std::string::npos || !index || !count || *index >= *count) {
+      throw CLI::ValidationError("--shard", "'" + text + "' is not I/N, with I from 0 to N-1");
+    }
+    shard = {.index = *index, .count = *count};
+  };
+  app.add_option_function<std::string>("--shard", set, "Run part I of N, counting from 0")
+      ->type_name("I/N");
+}
+
+void add_outputs(CLI::App& app, Options& options, const std::string& out_help) {
+  add_path(app, "--out", options.out, "DIR", out_help);
+  add_path(app, "--coverage", options.coverage, "FILE", "Write kernel line coverage, as lcov");
+}
+
+void add_device(CLI::App& app, Options& options, const std::string& help) {
+  add_choice<decltype(options.device), DeviceModel>(
+      app, "--device", options.device, {{"a100", DeviceModel::kA100}, {"h100", DeviceModel::kH100}},
+      help);
+}
+
+void add_backend(CLI::App& app, Options& options) {
+  add_choice<report::Backend, report::Backend>(
+      app, "--backend", options.backend,
+      {{"sim", report::Backend::kSimulator}, {"gpu", report::Backend::kGpu}},
+      "Where kernels run (default: sim, which alone checks safety)");
+}
+
+void add_suppress(CLI::App& app, Options& options) {
+  add_path(app, "--suppress", options.suppress, "FILE",
+           "Count, but do not fail on, the findings listed as KIND KERNEL");
+}
+
+// What every subcommand that runs traces takes.
+void add_trace_running(CLI::App& app, Options& options, const std::string& default_timeout) {
+  add_backend(app, options);
+  add_device(app, options, "Simulate this device, whatever a trace asks for");
+  add_number(app, "-j,--jobs", options.jobs, 1, kMaxJobs,
+             "Worker processes (default: one a core, or one on a GPU)");
+  add_duration(
+      app, "--timeout", options.timeout,
+      "Call a case hung after this long without progress (default: " + default_timeout + ")");
+  add_outputs(app, options, "Where reports and failing traces go (default: lockstep-out)");
+  add_suppress(app, options);
+  app.add_flag("--strict", options.strict, "Make every warning an error; always so for traces");
+}
+
+void add_import(CLI::App& app, Options& options) {
+  add_number(app, "--requests", options.import.requests, 1, INT64_MAX,
+             "Import only the first N requests");
+  add_number(app, "--max-output", options.import.max_output, 1, INT32_MAX,
+             "Cap each imported request's output at N tokens");
+}
+
+CLI::App& add_command(CLI::App& app, Options& options, const std::string& name,
+                      ExitCode (*command)(const Options&), const std::string& help) {
+  return *app.add_subcommand(name, help)->callback([&options, command] {
+    options.command = command;
+  });
+}
+
+void add_check(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(app, options, "check", check,
+                                  "Run generated cases on the device and on the reference");
+  command.add_option("PROPERTY", options.properties, "See `lockstep list` (default: all)")
+      ->type_name("");
+  add_number(command, "--seed", options.seed, 0, UINT64_MAX, "Decides every case (default: 0)");
+  add_number(command, "--cases", options.cases, 0, INT64_MAX, "In all, over the chosen properties")
+      ->excludes(
+          add_duration(command, "--time", options.time, "Start cases for this long, such as 10m"));
+  add_shard(command, options.shard);
+  add_trace_running(command, options, "1m");
+}
+
+void add_replay(CLI::App& app, Options& options) {
+  CLI::App& command =
+      add_command(app, options, "replay", replay, "Run saved, recorded or imported traces");
+  add_files(command, "FILE", options, "The format is recognised from the content");
+  add_import(command, options);
+  add_path(command, "--record", options.record, "DIR", "Save each trace with the device's digests");
+  add_trace_running(command, options, "10m");
+}
+
+void add_minimise(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(app, options, "minimise", minimise,
+                                  "Shrink a failing trace, keeping its kind of finding");
+  command.alias("minimize");
+  add_files(command, "FILE", options, "A trace that fails")->expected(1);
+  add_import(command, options);
+  add_duration(command, "--time", options.time, "Stop shrinking after this long (default: 5m)");
+  add_trace_running(command, options, "10m");
+}
+
+void add_sim(CLI::App& app, Options& options) {
+  CLI::App& command =
+      add_command(app, options, "sim", simulate,
+                  "Run any CUDA program on the simulator: sim -- PROGRAM [ARGS...]");
+  command.positionals_at_end();
+  command.add_option("PROGRAM", options.program, "Linked with -cudart shared, and its arguments")
+      ->type_name("");
+  add_number(command, "--seed", options.seed, 0, UINT64_MAX,
+             "Decides the schedule, and what unwritten memory holds (default: 0)");
+  command.add_flag("--strict", options.strict, "Make every warning an error");
+  add_device(command, options, "The device to simulate (default: h100)");
+  add_outputs(command, options, "Where reports go (default: none are written)");
+  add_suppress(command, options);
+}
+
+void add_merge(CLI::App& app, Options& options) {
+  CLI::App& command =
+      add_command(app, options, "merge", merge, "Join the reports of a campaign's shards");
+  add_files(command, "DIR", options, "The --out folder of each shard");
+  add_outputs(command, options, "Where the joined report goes (default: lockstep-out)");
+}
+
+size_t core_count() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+void apply_defaults(Options& options) {
+  const bool on_gpu = options.backend == report::Backend::kGpu;
+  if (on_gpu && (options.device || !options.coverage.empty())) {
+    throw CLI::ValidationError("--device and --coverage need --backend sim");
+  }
+  if (options.command == simulate && options.program.empty()) throw CLI::RequiredError("PROGRAM");
+  // Some cases fill much of a card's memory, so two at once may not fit.
+  if (options.jobs == 0) options.jobs = on_gpu ? 1 : core_count();
+  // One step of a real model can take minutes on the simulator.
+  if (options.timeout == Seconds(0)) options.timeout = Seconds(options.command == check ? 60 : 600);
+  if (options.out.empty() && options.command != simulate) options.out = "lockstep-out";
+}
+
+}  // namespace
+
+std::variant<Options, ExitCode> parse_arguments(int argc, char** argv) {
+  Options options{.words = {argv, argv + argc}};
+  CLI::App app("Checks a CUDA decode path against a CPU reference, bit for bit, with no GPU.",
+               "lockstep");
+  app.set_version_flag("--version", "lockstep " LOCKSTEP_VERSION);
+  app.footer(kExitCodes);
+  app.require_subcommand(0, 1);
+  add_check(app, options);
+  add_replay(app, options);
+  add_minimise(app, options);
+  add_sim(app, options);
+  add_command(app, options, "list", list, "List the properties that `check` tests");
+  add_merge(app, options);
+
+  // What follows `sim ... --` is the program's own, and the parser must not reinterpret any of it.
+  const auto dashes = std::ranges::find(options.words, "--");
+  const bool has_program = dashes != options.words.end() && options.words[1] == "sim";
+  try {
+    app.parse(has_program ? static_cast<int>(dashes - options.words.begin()) : argc, argv);
+    if (has_program) {
+      options.program.insert(options.program.end(), dashes + (options.program.empty() ? 1 : 0),
+                             options.words.end());
+    }
+    apply_defaults(options);
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? ExitCode::kHeld : ExitCode::kBadInput;
+  }
+  if (options.command != nullptr) return options;
+  fmt::print(stderr, "{}", app.help());
+  return ExitCode::kBadInput;
+}
+
+}  // namespace lockstep::cli

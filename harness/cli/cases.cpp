@@ -1,0 +1,70 @@
+#include "harness/cli/cases.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <memory>
+#include <stdexcept>
+#include <utility>
+
+namespace lockstep::cli {
+namespace {
+
+class WithHeader final : public traces::TraceSource {
+ public:
+  WithHeader(std::unique_ptr<traces::TraceSource> source, traces::Header header)
+      : source_(std::move(source)), header_(std::move(header)) {}
+
+  [[nodiscard]] const traces::Header& header() const override { return header_; }
+  std::optional<traces::Operation> next() override { return source_->next(); }
+
+ private:
+  std::unique_ptr<traces::TraceSource> source_;
+  traces::Header header_;
+};
+
+traces::Header with_chosen_device(traces::Header header, const Options& options) {
+  if (options.device) {
+    const bool a100 = options.device == sim::control::DeviceModel::kA100;
+    header.device.model = a100 ? traces::DeviceModel::kA100 : traces::DeviceModel::kH100;
+  }
+  return header;
+}
+
+}  // namespace
+
+std::vector<const properties::Property*> chosen_properties(const Options& options) {
+  for (const std::string& name : options.properties) {
+    if (properties::find(name) == nullptr) {
+      throw std::invalid_argument(
+          fmt::format("there is no property '{}'; `lockstep list` names them", name));
+    }
+  }
+  std::vector<const properties::Property*> chosen;
+  for (const properties::Property& property : properties::all()) {
+    if (options.properties.empty() || std::ranges::count(options.properties, property.name) > 0) {
+      chosen.push_back(&property);
+    }
+  }
+  return chosen;
+}
+
+traces::Trace generate_case(const properties::Campaign& campaign, uint64_t index,
+                            const Options& options) {
+  traces::Trace trace = campaign.trace(index);
+  trace.header = with_chosen_device(trace.header, options);
+  return trace;
+}
+
+traces::OpenTrace open_file(const std::filesystem::path& file, const Options& options) {
+  traces::OpenTrace opened = traces::open_trace(file, options.import);
+  traces::Header header = with_chosen_device(opened.source->header(), options);
+  opened.source = std::make_unique<WithHeader>(std::move(opened.source), std::move(header));
+  return opened;
+}
+
+std::filesystem::path recording_path(const std::filesystem::path& file, const Options& options) {
+  return options.record / file.filename().replace_extension(".jsonl");
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,26 @@
+// Which traces a command line stands for. lockstep and its workers must agree on that.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "harness/cli/options.h"
+#include "properties/properties.h"
+#include "traces/reader.h"
+
+namespace lockstep::cli {
+
+// In the order of `lockstep list`. Throws std::invalid_argument for an unknown name.
+std::vector<const properties::Property*> chosen_properties(const Options& options);
+
+// Both apply --device.
+traces::Trace generate_case(const properties::Campaign& campaign, uint64_t index,
+                            const Options& options);
+traces::OpenTrace open_file(const std::filesystem::path& file, const Options& options);
+
+// Where --record puts the recording of a file.
+std::filesystem::path recording_path(const std::filesystem::path& file, const Options& options);
+
+}  // namespace lockstep::cli

@@ -1,0 +1,15 @@
+// One function, in one file, for each subcommand. Each throws an exception for bad input.
+#pragma once
+
+#include "harness/cli/options.h"
+
+namespace lockstep::cli {
+
+ExitCode check(const Options& options);
+ExitCode replay(const Options& options);
+ExitCode minimise(const Options& options);
+ExitCode simulate(const Options& options);
+ExitCode list(const Options& options);
+ExitCode merge(const Options& options);
+
+}  // namespace lockstep::cli

@@ -1,0 +1,124 @@
+#include "harness/cli/failure.h"
+
+#include <fmt/format.h>
+#include <xxhash.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "harness/cli/backend.h"
+#include "harness/cli/spelling.h"
+#include "harness/report/formats.h"
+#include "harness/report/wording.h"
+#include "harness/runner/minimiser.h"
+#include "traces/writer.h"
+
+namespace lockstep::cli {
+namespace {
+
+// Moves the error of this kind to the front, if there is one.
+bool lead_with(std::vector<report::Finding>& findings, const std::string& kind) {
+  const auto found = std::ranges::find_if(findings, [&](const report::Finding& finding) {
+    return finding.fails() && finding.kind == kind;
+  });
+  if (found == findings.end()) return false;
+  std::rotate(findings.begin(), found, found + 1);
+  return true;
+}
+
+}  // namespace
+
+std::filesystem::path failures_folder(const Options& options) {
+  std::filesystem::create_directories(options.out / "failures");
+  return options.out / "failures";
+}
+
+std::filesystem::path save_text(const std::string& text, const std::string& stem,
+                                const std::string& extension, const Options& options) {
+  std::filesystem::path file =
+      failures_folder(options) /
+      fmt::format("{}-{:08x}{}", stem, XXH32(text.data(), text.size(), 0), extension);
+  report::write_file(file, text);
+  return file;
+}
+
+void save(Failure& failure, const Options& options) {
+  const std::string& kind = failure.result.first_failure()->kind;
+  cite(failure.result, save_text(traces::to_string(failure.trace), kind, ".jsonl", options),
+       options);
+}
+
+void cite(report::Report& result, const std::filesystem::path& file, const Options& options,
+          const std::string& flags) {
+  std::string command = fmt::format("{} replay --backend {}{}", shell_quoted(options.words[0]),
+                                    name(options.backend), flags);
+  if (!options.suppress.empty()) command += " --suppress " + shell_quoted(options.suppress);
+  for (report::Finding& finding : result.findings) {
+    if (!finding.fails()) continue;
+    finding.trace = std::filesystem::absolute(file);
+    finding.message.erase(finding.message.find_last_not_of('\n') + 1);
+    finding.message += fmt::format("\n  replay: {} {}", command, shell_quoted(file));
+  }
+}
+
+void shrink(Failure& failure, Seconds budget, const Judge& judge, Session& session,
+            const Options& options) {
+  const report::Finding original = *failure.result.first_failure();
+  const Clock::time_point started = Clock::now();
+  Pool pool(worker_command(options), 1);
+  std::optional<Failure> smallest;
+  uint64_t tried = 0;
+
+  const auto go_on = [&] {
+    if (session.console().status_due()) {
+      const size_t size = (smallest ? smallest->trace : failure.trace).operations.size();
+      session.console().show_status(fmt::format("minimising: {} after {}",
+                                                report::counted(size, "operation"),
+                                                report::counted(tried, "candidate")));
+    }
+    return !interrupted() && Clock::now() - started < budget;
+  };
+  const auto still_fails = [&](const traces::Trace& candidate) {
+    if (!go_on()) return false;
+    ++tried;
+    const std::optional<Reply> reply =
+        pool.run_one({.type = MessageType::kTrace, .text = traces::to_string(candidate)}, go_on);
+    if (!reply || reply->message.type == MessageType::kBadInput) return false;
+    report::Report result = judge.judge(*reply, original.subject);
+    if (!lead_with(result.findings, original.kind)) return false;
+    smallest = {candidate, std::move(result)};
+    return true;
+  };
+  runner::minimise(failure.trace, still_fails,
+                   std::chrono::duration_cast<std::chrono::milliseconds>(budget));
+
+  if (smallest) {
+    save(*smallest, options);
+    failure.trace = std::move(smallest->trace);
+    failure.result.findings = std::move(smallest->result.findings);
+  }
+  for (report::Finding& finding : failure.result.findings) {
+    finding.case_index = original.case_index;
+    if (finding.fails() && (smallest || go_on()))
+      finding.operations = failure.trace.operations.size();
+  }
+  if (!go_on()) {
+    failure.result.notes.insert(
+        fmt::format("minimising the {} was cut short; `lockstep minimise` can go on from its trace",
+                    original.kind));
+  }
+}
+
+std::string describe(const report::Report& result) {
+  const report::Finding* first = result.first_failure();
+  std::vector<std::string_view> others;
+  for (const report::Finding& finding : result.findings) {
+    if (finding.fails() && &finding != first) others.emplace_back(finding.kind);
+  }
+  std::string text = report::to_text(*first);
+  if (!others.empty())
+    text += fmt::format("the same trace also gives: {}\n", fmt::join(others, ", "));
+  return text + '\n';
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,63 @@
+#include "harness/cli/judge.h"
+
+#include <algorithm>
+#include <set>
+#include <stdexcept>
+
+#include "harness/report/formats.h"
+
+namespace lockstep::cli {
+namespace {
+
+report::Finding lost_worker(const Reply& reply) {
+  report::Finding finding;
+  finding.kind = reply.message.type == MessageType::kHung ? "timeout" : "crash";
+  finding.message = reply.message.text;
+  const std::string output = reply.output.substr(0, reply.output.find_last_not_of('\n') + 1);
+  if (!output.empty()) finding.message += ". Its last output:\n" + output;
+  return finding;
+}
+
+}  // namespace
+
+std::vector<sim::control::Suppression> suppressions(const Options& options) {
+  if (options.suppress.empty()) return {};
+  return sim::control::read_suppressions(options.suppress);
+}
+
+report::Report Judge::judge(const Reply& reply, const std::string& subject) const {
+  const Message& message = reply.message;
+  if (message.type == MessageType::kBadInput) throw std::runtime_error(message.text);
+  if (message.type == MessageType::kNoBackend) return {.unchecked = {message.text}};
+
+  report::Report result;
+  if (message.type == MessageType::kReport) {
+    result = report::from_json(message.text);
+    for (report::Finding& finding : result.findings) {
+      finding.suppressed = std::ranges::any_of(
+          suppressions_, [&](const auto& suppression) { return suppression.matches(finding); });
+    }
+    std::set<std::string> kinds;
+    std::erase_if(result.findings, [&](const report::Finding& finding) {
+      return finding.fails() && !kinds.insert(finding.kind).second;
+    });
+  } else {
+    result.findings.push_back(lost_worker(reply));
+  }
+  result.count_as_case(subject, reply.elapsed.count());
+  return result;
+}
+
+ExitCode wind_up(Session& session, Pool& pool) {
+  if (session.report().backend == report::Backend::kSimulator) {
+    for (const Reply& reply : pool.ask_all({.type = MessageType::kCoverage})) {
+      if (reply.message.type == MessageType::kReport) {
+        session.report().absorb(report::from_json(reply.message.text));
+      }
+    }
+  }
+  if (interrupted()) session.report().unchecked.insert("the run was interrupted");
+  return session.finish();
+}
+
+}  // namespace lockstep::cli

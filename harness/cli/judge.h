@@ -1,0 +1,32 @@
+// Turns what a worker replied into the report of one case.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "harness/cli/options.h"
+#include "harness/cli/session.h"
+#include "harness/cli/workers/pool.h"
+#include "harness/simulator/control/suppressions.h"
+
+namespace lockstep::cli {
+
+// Empty without --suppress.
+std::vector<sim::control::Suppression> suppressions(const Options& options);
+
+class Judge {
+ public:
+  explicit Judge(const Options& options) : suppressions_(suppressions(options)) {}
+
+  // The report keeps the first error of each kind. A crash or a hang of the worker cannot be
+  // suppressed, since it leaves nothing compared. Throws std::runtime_error for bad input.
+  [[nodiscard]] report::Report judge(const Reply& reply, const std::string& subject) const;
+
+ private:
+  std::vector<sim::control::Suppression> suppressions_;
+};
+
+// Ends a run of traces: gathers the workers' coverage, and notes an interruption.
+ExitCode wind_up(Session& session, Pool& pool);
+
+}  // namespace lockstep::cli

@@ -1,0 +1,54 @@
+#include "harness/report/merge.h"
+
+#include <stdexcept>
+#include <utility>
+
+#include "harness/cli/commands.h"
+#include "harness/cli/failure.h"
+#include "harness/cli/spelling.h"
+#include "harness/report/formats.h"
+
+namespace lockstep::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A shard's folder may have been moved from another machine, so traces are found by name.
+void gather_traces(report::Report& shard, const fs::path& folder, const Options& options) {
+  for (report::Finding& finding : shard.findings) {
+    const fs::path name = fs::path(finding.trace).filename();
+    if (!fs::is_regular_file(folder / "failures" / name)) continue;
+    const fs::path copy = failures_folder(options) / name;
+    fs::copy_file(folder / "failures" / name, copy, fs::copy_options::skip_existing);
+    finding.trace = fs::absolute(copy);
+    // The message ends with the command that replays the trace, which must follow it.
+    const size_t path_at = finding.message.rfind(' ');
+    if (finding.message.ends_with(name.string())) {
+      finding.message.replace(path_at + 1, std::string::npos, shell_quoted(copy));
+    }
+  }
+}
+
+}  // namespace
+
+ExitCode merge(const Options& options) {
+  for (const fs::path& folder : options.files) {
+    if (fs::weakly_canonical(folder / ".") == fs::weakly_canonical(options.out / ".")) {
+      throw std::invalid_argument(folder.string() + ": --out would overwrite this shard's report");
+    }
+  }
+  Session session(options, blank_report(options, "merge"));
+  std::vector<report::Report> shards;
+  for (const fs::path& folder : options.files) {
+    shards.push_back(report::read_report(folder));
+    gather_traces(shards.back(), folder, options);
+  }
+  session.report() = report::merge(std::move(shards));
+  for (const report::Finding& finding : session.report().findings) {
+    // Only the first failure of each kind in a shard was minimised, and the rest would bury it.
+    if (finding.operations) session.print(report::to_text(finding) + '\n');
+  }
+  return session.finish();
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,52 @@
+// The command line, parsed.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "harness/cli/workers/worker.h"
+#include "harness/report/report.h"
+#include "harness/simulator/control/control.h"
+#include "traces/reader.h"
+
+namespace lockstep::cli {
+
+enum class ExitCode : uint8_t { kHeld = 0, kFinding = 1, kBadInput = 2, kUnchecked = 3 };
+
+struct Options {
+  ExitCode (*command)(const Options&) = nullptr;
+  std::vector<std::string> words;  // The whole command line, with argument 0.
+
+  report::Backend backend = report::Backend::kSimulator;
+  std::optional<sim::control::DeviceModel> device;
+  size_t jobs = 0;
+  Seconds timeout{};
+  uint64_t seed = 0;
+  bool strict = false;
+  std::filesystem::path out;  // Empty: write no reports.
+  std::filesystem::path coverage;
+  std::filesystem::path suppress;
+
+  // check
+  std::vector<std::string> properties;
+  std::optional<uint64_t> cases;
+  std::optional<Seconds> time;  // Also the budget of `minimise`.
+  report::Shard shard;
+
+  // replay and minimise; the folders of merge
+  std::vector<std::filesystem::path> files;
+  traces::ImportOptions import;
+  std::filesystem::path record;
+
+  // sim
+  std::vector<std::string> program;
+};
+
+// Prints help or an error itself, and then gives the exit code in place of options.
+std::variant<Options, ExitCode> parse_arguments(int argc, char** argv);
+
+}  // namespace lockstep::cli

@@ -1,0 +1,98 @@
+#include <fmt/core.h>
+
+#include <set>
+#include <stdexcept>
+#include <utility>
+
+#include "harness/cli/backend.h"
+#include "harness/cli/cases.h"
+#include "harness/cli/commands.h"
+#include "harness/cli/failure.h"
+#include "harness/cli/spelling.h"
+#include "harness/report/formats.h"
+#include "harness/report/wording.h"
+
+namespace lockstep::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uintmax_t kMaxCopiedBytes = uintmax_t{64} << 20;
+
+void prepare_recording(const Options& options) {
+  std::set<fs::path> taken;
+  for (const fs::path& file : options.files) taken.insert(fs::weakly_canonical(file));
+  for (const fs::path& file : options.files) {
+    const fs::path recording = recording_path(file, options);
+    if (!taken.insert(fs::weakly_canonical(recording)).second) {
+      throw std::invalid_argument(
+          fmt::format("{}: its recording, {}, would overwrite a file of this run", file.string(),
+                      recording.string()));
+    }
+  }
+  fs::create_directories(options.record);
+}
+
+// The report's folder should be enough to debug from, so it gets a copy unless the file is huge.
+fs::path keep(const fs::path& file, const Options& options) {
+  const fs::path folder = failures_folder(options);
+  if (fs::equivalent(fs::absolute(file).parent_path(), folder)) return file;
+  if (fs::file_size(file) > kMaxCopiedBytes) return file;
+  return save_text(report::read_file(file), file.stem(), file.extension(), options);
+}
+
+std::string status(const Options& options, Session& session, Progress progress) {
+  std::string text;
+  if (options.files.size() > 1) {
+    text = fmt::format("{} of {} files done, ", session.report().cases(), options.files.size());
+  }
+  if (progress.total == 0) return text + "reading";
+  text += fmt::format("{} of {} tokens and calls", report::grouped(progress.done),
+                      report::grouped(progress.total));
+  return options.files.size() > 1 ? text : text + time_left(progress, session.elapsed());
+}
+
+}  // namespace
+
+ExitCode replay(const Options& options) {
+  const Judge judge(options);
+  const std::string files = shell_words({options.files.begin(), options.files.end()});
+  Session session(options, blank_report(options, "replay" + import_flags(options) + files));
+  // A bad file is refused before any time goes into the others.
+  if (options.files.size() > 1) {
+    for (const fs::path& file : options.files) open_file(file, options);
+  }
+  if (!options.record.empty()) prepare_recording(options);
+
+  const auto take = [&](const Message& job, const Reply& reply) {
+    const fs::path& file = options.files[job.number];
+    report::Report result = judge.judge(reply, file);
+    if (result.first_failure() != nullptr) {
+      cite(result, keep(file, options), options, import_flags(options));
+      session.print(describe(result));
+      session.checkpoint(result);
+    } else if (!reply.output.empty()) {
+      session.console().print(reply.output, stderr);
+    }
+    session.report().absorb(std::move(result));
+  };
+  uint64_t next_file = 0;
+  const auto next_job = [&]() -> std::optional<Message> {
+    if (next_file == options.files.size()) return std::nullopt;
+    return Message{.type = MessageType::kFile, .number = next_file++};
+  };
+  Pool pool(worker_command(options), options.jobs);
+  const auto go_on = [&] {
+    if (session.console().status_due()) {
+      session.console().show_status(status(options, session, pool.progress()));
+    }
+    return !interrupted();
+  };
+
+  catch_interrupts();
+  pool.run({.next_job = next_job, .on_reply = take, .go_on = go_on});
+  for (const auto& [job, reply] : pool.take_overtaking()) take(job, reply);
+  return wind_up(session, pool);
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,123 @@
+#include "harness/cli/serve.h"
+
+#include <fmt/core.h>
+#include <xxhash.h>
+
+#include <cstdio>
+#include <stdexcept>
+#include <system_error>
+
+#include "harness/cli/backend.h"
+#include "harness/cli/cases.h"
+#include "harness/report/formats.h"
+#include "harness/runner/runner.h"
+#include "traces/writer.h"
+
+namespace lockstep::cli {
+namespace {
+
+constexpr Seconds kProgressInterval{0.1};
+
+Message reply_with(const report::Report& report, bool last = false) {
+  return {.type = MessageType::kReport, .number = last ? 1U : 0U, .text = report::to_json(report)};
+}
+
+class Server {
+ public:
+  explicit Server(const Options& options)
+      : options_(options), campaign_(chosen_properties(options), options.seed) {}
+
+  void serve() {
+    const std::optional<std::string> problem = backend_problem(options_.backend);
+    while (const std::optional<Message> job = channel_.receive()) {
+      const Message reply =
+          problem ? Message{.type = MessageType::kNoBackend, .text = *problem} : answer(*job);
+      std::fflush(nullptr);
+      channel_.send(reply);
+    }
+  }
+
+ private:
+  Message answer(const Message& job) {
+    if (job.type == MessageType::kCase) return run_case(job.number);
+    if (job.type == MessageType::kCoverage) {
+      return reply_with({.coverage = sim::control::simulator()->coverage()});
+    }
+    const std::filesystem::path file =
+        job.type == MessageType::kFile ? options_.files[job.number] : "";
+    try {
+      return job.type == MessageType::kFile ? run_file(file) : run_text(job.text);
+    } catch (const traces::InputError& error) {
+      return {.type = MessageType::kBadInput, .text = error.what()};
+    } catch (const std::system_error& error) {
+      return {.type = MessageType::kBadInput, .text = error.what()};
+    } catch (const std::invalid_argument& error) {
+      return {.type = MessageType::kBadInput, .text = file.string() + ": " + error.what()};
+    }
+  }
+
+  Message run_case(uint64_t index) {
+    runner::Verdict verdict = runner::run(generate_case(campaign_, index, options_), run_options());
+    // Digests are summed, so each is tied to its place in the campaign.
+    verdict.digest = XXH64(&verdict.digest, sizeof verdict.digest, index);
+    return reply_with(report::from_verdict(verdict), verdict.device_lost);
+  }
+
+  Message run_text(const std::string& text) {
+    const runner::Verdict verdict = runner::run(traces::from_string(text), run_options());
+    return reply_with(report::from_verdict(verdict), verdict.device_lost);
+  }
+
+  Message run_file(const std::filesystem::path& file) {
+    const auto [survey, source] = open_file(file, options_);
+    const uint64_t work = survey.prompt_tokens + survey.output_tokens + survey.calls;
+    channel_.send({.type = MessageType::kTotal, .number = work});
+
+    runner::RunOptions run = run_options();
+    std::optional<traces::TraceWriter> recording;
+    if (!options_.record.empty()) {
+      run.record_header = [&](const traces::Header& header) {
+        recording.emplace(recording_path(file, options_), header);
+      };
+      run.record_operation = [&](const traces::Operation& operation) {
+        recording->write(operation);
+      };
+    }
+    const runner::Verdict verdict = runner::run(*source, run);
+    report::Report report = report::from_verdict(verdict);
+    if (recording && report.first_failure() == nullptr && report.unchecked.empty()) {
+      recording->finish();
+    }
+
+    const std::string prefix = options_.files.size() > 1 ? file.string() + ": " : "";
+    for (const std::string& note : survey.notes) report.notes.insert(prefix + note);
+    if (survey.cut_off) report.unchecked.insert(prefix + "the recording lacks its end");
+    if (work == 0) report.unchecked.insert(prefix + "the trace holds nothing to run");
+    return reply_with(report, verdict.device_lost);
+  }
+
+  runner::RunOptions run_options() {
+    return {.collect_coverage = options_.backend == report::Backend::kSimulator,
+            .on_progress = [this](uint64_t done) { show_progress(done); }};
+  }
+
+  void show_progress(uint64_t done) {
+    if (Clock::now() - last_progress_ < kProgressInterval) return;
+    last_progress_ = Clock::now();
+    channel_.send({.type = MessageType::kProgress, .number = done});
+  }
+
+  const Options& options_;
+  properties::Campaign campaign_;
+  Channel channel_{kWorkerDescriptor};
+  Clock::time_point last_progress_;
+};
+
+}  // namespace
+
+ExitCode serve_jobs(const Options& options) {
+  Server(options).serve();
+  return ExitCode::kHeld;
+}
+
+}  // namespace lockstep::cli

@@ -1,0 +1,64 @@
+#include <utility>
+
+#include "harness/cli/commands.h"
+#include "harness/cli/judge.h"
+#include "harness/cli/spelling.h"
+#include "harness/report/formats.h"
+#include "harness/report/wording.h"
+#include "harness/simulator/control/program.h"
+
+namespace lockstep::cli {
+namespace {
+
+report::Report to_report(sim::control::ProgramResult program) {
+  const sim::control::Counters& counters = program.counters;
+  report::Report result{.unchecked = {program.unchecked.begin(), program.unchecked.end()},
+                        .counters = {{"api_calls", counters.api_calls},
+                                     {"launches", counters.launches},
+                                     {"thread_instructions", counters.thread_instructions}},
+                        .coverage = std::move(program.coverage)};
+  for (const sim::control::Finding& finding : program.findings)
+    result.findings.push_back({finding});
+  for (const sim::control::Finding& finding : program.suppressed) {
+    result.findings.push_back({finding, /*suppressed=*/true});
+  }
+  if (program.exit_code != 0 && !program.stopped_by_simulator) {
+    result.program_failure = program.exit_code;
+  }
+  if (!program.kernels_never_run.empty()) {
+    result.notes.insert(report::counted(program.kernels_never_run.size(), "kernel") +
+                        " never ran, such as " + program.kernels_never_run.front());
+  }
+  return result;
+}
+
+}  // namespace
+
+ExitCode simulate(const Options& options) {
+  const std::vector<sim::control::Suppression> suppressed = suppressions(options);
+  report::Report start =
+      blank_report(options, "sim" + device_flag(options) + " --" + shell_words(options.program));
+  start.seed = options.seed;
+  // Standard output belongs to the program.
+  Session session(options, std::move(start), stderr);
+
+  report::Report result = to_report(sim::control::run_program(
+      options.program,
+      {.schedule_seed = options.seed,
+       .junk_seed = options.seed,
+       .model = options.device.value_or(sim::control::DeviceModel::kH100),
+       .strict = options.strict,
+       .collect_coverage = !options.coverage.empty() || !options.out.empty()},
+      suppressed));
+  result.count_as_case(options.program.front(), session.elapsed().count());
+  for (const report::Finding& finding : result.findings) {
+    if (!finding.suppressed) session.print(report::to_text(finding) + '\n');
+  }
+  // `absorb` would fold warnings that the simulator has told apart, such as leaks of two buffers.
+  session.report().findings = std::exchange(result.findings, {});
+  session.report().program_failure = result.program_failure;
+  session.report().absorb(std::move(result));
+  return session.finish();
+}
+
+}  // namespace lockstep::cli

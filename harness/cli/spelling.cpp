@@ -1,0 +1,42 @@
+#include "harness/cli/spelling.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+namespace lockstep::cli {
+
+std::string shell_quoted(const std::string& word) {
+  const auto plain = [](unsigned char character) {
+    return std::isalnum(character) != 0 ||
+           std::string_view("/._-+=:,@").find(character) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
+  std::string quoted = "'";
+  for (const char character : word) {
+    quoted += character == '\'' ? R"('\'')" : std::string(1, character);
+  }
+  return quoted + "'";
+}
+
+std::string shell_words(const std::vector<std::string>& words) {
+  std::string text;
+  for (const std::string& word : words) text += " " + shell_quoted(word);
+  return text;
+}
+
+std::string device_flag(const Options& options) {
+  if (!options.device) return "";
+  return options.device == sim::control::DeviceModel::kA100 ? " --device a100" : " --device h100";
+}
+
+std::string import_flags(const Options& options) {
+  std::string flags;
+  if (options.import.requests) flags += fmt::format(" --requests {}", *options.import.requests);
+  if (options.import.max_output)
+    flags += fmt::format(" --max-output {}", *options.import.max_output);
+  return flags + device_flag(options);
+}
+
+}  // namespace lockstep::cli
