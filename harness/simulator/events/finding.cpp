@@ -82,7 +82,9 @@ std::string describe(const Finding& finding) {
   std::string text = fmt::format("{}: {}: {}\n", name_of(finding.severity), name_of(finding.kind),
                                  finding.message);
   if (!finding.kernel.empty()) text += fmt::format("  kernel {}\n", finding.kernel);
-  if (!finding.buffer.empty()) text += fmt::format("  buffer {}\n", finding.buffer);
+  if (finding.message.find(finding.buffer) == std::string::npos) {
+    text += fmt::format("  buffer {}\n", finding.buffer);
+  }
   for (const Actor& actor : finding.actors) text += describe(actor);
   if (finding.count > 1) text += fmt::format("  seen {} times\n", finding.count);
   return text;

@@ -1,0 +1,127 @@
+#include <gmock/gmock.h>
+
+#include <filesystem>
+#include <sstream>
+
+#include "fake_launch.h"
+#include "harness/simulator/checkers/coverage.h"
+#include "harness/simulator/checkers/traffic.h"
+
+namespace lockstep::sim {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::Pair;
+
+// Line 7 of a header, inlined at line 20 of a kernel; then line 21, which has not run.
+KernelInfo inlining_kernel(const std::string& header) {
+  return {.name = "f",
+          .files = {"/nowhere/kernel.cu", header},
+          .locations = {{0, 20}, {1, 7, 0, 0}, {0, 21}, {0, 0}},
+          .sites = {{"ld", 1, 1}, {"add", 2, 1}, {"st", 3, 2}, {"ret", 4, 3}},
+          .executions = {3, 3, 0, 3}};
+}
+
+TEST(Findings, PrintTheInliningChain) {
+  const LaunchEvent launch{std::make_shared<KernelInfo>(inlining_kernel("a.h")), {2, 2}, {8, 8}};
+  const Finding finding{.actors = {thread_actor(launch, 3, 10, 0, "waits")}};
+  EXPECT_THAT(describe(finding), HasSubstr("waits, thread (2,1,0), block (1,1,0)\n"
+                                           "    at a.h:7\n"
+                                           "    inlined at /nowhere/kernel.cu:20\n"));
+}
+
+TEST(Findings, FoldBySourceLinesInEitherOrder) {
+  const Actor first{.ptx_line = 1, .source = {{"a.cu", 1}}};
+  const Actor unrolled{.ptx_line = 9, .source = {{"a.cu", 1}}};
+  const Actor second{.ptx_line = 2, .source = {{"a.cu", 2}}};
+  Findings findings;
+  findings.add({.message = "offset 0", .actors = {first, second}});
+  findings.add({.message = "offset 4", .actors = {second, unrolled}});
+  findings.add({.message = "offset 0", .actors = {first, first}});
+  ASSERT_EQ(findings.all().size(), 2);
+  EXPECT_EQ(findings.all().front().count, 2);
+}
+
+TEST(Findings, AFloodOfWarningsCannotHideAnError) {
+  Findings findings;
+  for (size_t index = 0; index < 2 * Findings::kMaxDistinct; ++index) {
+    findings.add({.severity = Severity::kWarning, .message = std::to_string(index)});
+  }
+  EXPECT_EQ(findings.all().size(), Findings::kMaxDistinct);
+  EXPECT_FALSE(findings.has_error());
+  findings.add({.severity = Severity::kError});
+  EXPECT_TRUE(findings.has_error());
+}
+
+TEST(Coverage, CountsCallersAndKernelsThatNeverRan) {
+  LineCoverage coverage;
+  KernelInfo kernel = inlining_kernel("/nowhere/a.h");
+  add_coverage(coverage, kernel);
+  kernel.executions.clear();
+  kernel.locations[2].line = 30;
+  add_coverage(coverage, kernel);
+  merge_coverage(coverage, {{"/nowhere/kernel.cu", {{20, 1}}}});
+  std::ostringstream lcov;
+  write_lcov(lcov, coverage);
+  EXPECT_EQ(lcov.str(),
+            "TN:\nSF:/nowhere/a.h\nDA:7,3\nLF:1\nLH:1\nend_of_record\n"
+            "TN:\nSF:/nowhere/kernel.cu\nDA:20,4\nDA:21,0\nDA:30,0\nLF:3\nLH:1\nend_of_record\n");
+}
+
+TEST(Coverage, JoinsOneFileReachedThroughALink) {
+  std::string name = testing::TempDir() + "coverage-XXXXXX";
+  const std::filesystem::path folder = std::filesystem::canonical(mkdtemp(name.data()));
+  std::filesystem::create_directory(folder / "real");
+  std::filesystem::create_directory_symlink("real", folder / "link");
+  LineCoverage coverage;
+  add_coverage(coverage, inlining_kernel(folder / "real/a.h"));
+  add_coverage(coverage, inlining_kernel(folder / "link/a.h"));
+  std::filesystem::remove_all(folder);
+  EXPECT_THAT(coverage[folder / "real/a.h"], ElementsAre(Pair(7, 6)));
+}
+
+struct TrafficCounts : testing::Test, FakeLaunch {
+  TrafficCounts() {
+    checkers->set_memory_observer(&observer);
+    relaunch();
+  }
+
+  Traffic line(int number) {
+    return observer.kernels().at("kernel(float*)").lines.at("kernel.cu:" + std::to_string(number));
+  }
+
+  TrafficObserver observer;
+};
+
+TEST_F(TrafficCounts, GlobalMemoryMovesInSectors) {
+  const uint64_t data = buffer();
+  load({.lanes = kAllLanes, .address = data + 16, .size = 16, .stride = 16, .site = 0});
+  load({.lanes = kAllLanes, .address = data, .size = 2, .stride = 64, .site = 1});
+  store({.lanes = kAllLanes, .address = data + 4000, .site = 2});
+  EXPECT_EQ(line(1).global_loads.moved_bytes, 17 * 32);
+  EXPECT_EQ(line(2).global_loads.moved_bytes, 32 * 32);
+  const auto total = observer.kernels().at("kernel(float*)").total.by_name();
+  EXPECT_EQ(total.at("global_load_used_bytes"), 512 + 64);
+  EXPECT_EQ(total.at("global_load_bytes_width_16"), 512);
+  EXPECT_EQ(total.at("global_store_used_bytes"), 4);
+}
+
+TEST_F(TrafficCounts, BanksConflictOnDifferentWordsOfOneGroup) {
+  const auto conflicts = [&](uint32_t size, int64_t stride) {
+    const uint64_t before = observer.kernels()["kernel(float*)"].total.shared_loads.bank_conflicts;
+    load({.lanes = kAllLanes, .address = kTile, .size = size, .stride = stride});
+    return line(1).shared_loads.bank_conflicts - before;
+  };
+  EXPECT_EQ(conflicts(4, 0), 0);
+  EXPECT_EQ(conflicts(2, 2), 0);
+  EXPECT_EQ(conflicts(4, 8), 1);
+  EXPECT_EQ(conflicts(4, 128), 31);
+  EXPECT_EQ(conflicts(4, 132), 0);
+  EXPECT_EQ(conflicts(16, 16), 0);
+  EXPECT_EQ(conflicts(16, 128), 4 * 7);  // ldmatrix of unpadded rows
+  EXPECT_EQ(conflicts(16, 144), 0);
+}
+
+}  // namespace
+}  // namespace lockstep::sim
