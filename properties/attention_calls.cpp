@@ -105,11 +105,10 @@ void deal(AttentionCall& call, std::vector<int32_t> pages) {
 }
 
 void place_in_small_pool(AttentionCall& call) {
-  // Page 0 is what unused table entries name, so it usually holds junk.
-  const int32_t first = chance(85) ? 1 : 0;
+  // Page 0 is what unused table entries name, so it holds junk.
   std::vector<int32_t> pages(std::max(1, pages_needed(call)) + one_of({0, 0, 1, 5}));
-  std::iota(pages.begin(), pages.end(), first);
-  call.pages = first + static_cast<int32_t>(pages.size());
+  std::iota(pages.begin(), pages.end(), 1);
+  call.pages = 1 + static_cast<int32_t>(pages.size());
   deal(call, std::move(pages));
 }
 

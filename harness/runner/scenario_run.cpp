@@ -1,0 +1,257 @@
+#include "harness/runner/scenario_run.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "device/engine/engine.h"
+#include "harness/recorder/recorder.h"
+#include "harness/runner/pool_image.h"
+#include "harness/runner/scenario_check.h"
+#include "traces/recipes.h"
+
+namespace lockstep::runner {
+namespace {
+
+using traces::RequestId;
+
+// Ids mostly come in runs, so a long trace costs no more memory than a short one.
+class IdSet {
+ public:
+  [[nodiscard]] bool contains(RequestId id) const {
+    const auto after = last_of_run_.upper_bound(id);
+    return after != last_of_run_.begin() && std::prev(after)->second >= id;
+  }
+
+  void insert(RequestId id) {
+    const bool extends = id > 0 && contains(id - 1);
+    (extends ? std::prev(last_of_run_.upper_bound(id))->second : last_of_run_[id]) = id;
+  }
+
+ private:
+  std::map<RequestId, RequestId> last_of_run_;
+};
+
+device::PageOrder page_order(const traces::Header& header) {
+  const uint64_t seed = header.seeds.page_order;
+  return seed == 0 ? device::ascending_page_order()
+                   : device::shuffled_page_order(header.scenario->engine.pages, seed);
+}
+
+// Fills the pool with junk, and keeps a copy.
+PoolImage poison(const device::Engine& engine, const traces::Header& header, const Backend& backend,
+                 const device::Stream& stream) {
+  const device::PoolShape& shape = engine.pool().shape;
+  const device::PageOrder order = page_order(header);
+  constexpr int32_t kPagesWatchedInHugePool = 64;
+  std::vector<int32_t> first_used(std::min(shape.pages - 1, kPagesWatchedInHugePool));
+  for (int32_t n = 0; n < std::ssize(first_used); ++n) first_used[n] = order(n);
+  // Sometimes the pool is left unwritten instead, so that the simulator reports any read of it.
+  const bool unwritten = backend.simulator != nullptr && backend.junk_seed % 4 == 3;
+  PoolImage image(engine.pool(),
+                  unwritten ? std::vector{device::kNoPage} : pages_to_watch(shape, first_used),
+                  backend.junk_seed);
+  image.upload(stream);
+  return image;
+}
+
+class ScenarioRun {
+ public:
+  ScenarioRun(const traces::Header& header, const model::Weights& weights, const Backend& backend,
+              RecordingCheck* recording, device::Observer* recorder, const RunOptions& options,
+              Judge& judge)
+      : header_(header),
+        scenario_(*header.scenario),
+        settings_(recorder::engine_settings(scenario_.engine)),
+        options_(options),
+        judge_(judge),
+        recording_(recording),
+        check_(scenario_, {scenario_.model, weights, backend.arithmetic}, judge, recording,
+               recorder),
+        engine_(scenario_.model, weights, backend.arithmetic.profile, settings_, backend.devices,
+                {.page_order = page_order(header),
+                 .entropy = [this] { return entropy_; },
+                 .observer = &check_}),
+        pool_(poison(engine_, header, backend, stream_)) {}
+
+  // After a difference, a recorded trace goes on until its recording has taken a side.
+  [[nodiscard]] bool stopped() const {
+    return gave_up_ || (judge_.failed() && (recording_ == nullptr || recording_->has_spoken()));
+  }
+
+  void operator()(const traces::Admit& admit) {
+    if (used_ids_.contains(admit.request)) return;
+    std::vector<int32_t> prompt = traces::expand(admit.prompt, scenario_.model.vocabulary);
+    if (const auto reason = why_never_fits(std::ssize(prompt), admit.max_output)) {
+      throw Unservable(fmt::format("request {} can never run: {}", admit.request, *reason));
+    }
+    // A file may bring requests faster than they finish. A recording holds its own steps.
+    const int64_t most_present = 2 * int64_t{settings_.lanes} + 64;
+    while (header_.recorded_on.empty() && check_.present_count() >= most_present && step()) {
+    }
+    used_ids_.insert(admit.request);
+    entropy_ = admit.entropy;
+    expect("admit", admit.request,
+           engine_.admit(admit.request, prompt, admit.max_output, admit.sampling));
+    check_.admit(admit, std::move(prompt));
+  }
+
+  void operator()(const traces::Fork& fork) {
+    const std::optional<int32_t> length = check_.length(fork.request);
+    if (!length || used_ids_.contains(fork.child) || why_never_fits(*length, fork.max_output))
+      return;
+    used_ids_.insert(fork.child);
+    entropy_ = fork.entropy;
+    check_.fork(fork);
+    expect("fork", fork.request,
+           engine_.fork(fork.request, fork.child, fork.max_output, fork.sampling) == length);
+  }
+
+  void operator()(const traces::Update& update) {
+    const bool present = check_.length(update.request).has_value();
+    if (present) check_.update(update);
+    expect("update", update.request,
+           engine_.update(update.request, update.sampling).has_value() == present);
+  }
+
+  void operator()(const traces::Retire& retire) {
+    const bool present = check_.length(retire.request).has_value();
+    if (present) check_.retire(retire.request);
+    expect("retire", retire.request, engine_.retire(retire.request) == present);
+  }
+
+  void operator()(const traces::Step& steps) {
+    for (int32_t count = 0; count < steps.count && step(); ++count) {
+    }
+  }
+
+  void operator()(const traces::Remap& remap) {
+    engine_.remap(remap.request, remap.slot % settings_.lanes);
+  }
+
+  void operator()(const traces::Preempt& preempt) {
+    using device::Preemption;
+    engine_.preempt(preempt.request,
+                    preempt.offload ? Preemption::kOffload : Preemption::kRecompute);
+  }
+
+  void operator()(const traces::Recorded& recorded) {
+    if (recording_ != nullptr && used_ids_.contains(recorded.request)) {
+      recording_->on_recorded(recorded);
+    }
+  }
+
+  void operator()(const traces::Resume& resume) { engine_.resume(resume.request); }
+  void operator()(const traces::Compact& /*compact*/) { engine_.compact(); }
+  void operator()(const traces::WarmUp& /*warm_up*/) { engine_.warm_up(); }
+  void operator()(const traces::Evict& /*evict*/) { engine_.evict(); }
+  void operator()(const traces::UseGraphs& graphs) { engine_.use_graphs(graphs.on); }
+  void operator()(const auto& /*call*/) { throw Unservable("a scenario cannot hold a call"); }
+
+  void finish() {
+    audit();
+    for (const RequestId request : engine_.preempted()) engine_.resume(request);
+    while (step()) {
+    }
+    engine_.flush();
+    if (judge_.failed()) return;
+    check_.finish();
+    audit();
+
+    const std::vector<device::PageId> used = engine_.pages_handed_out();
+    pool_.expect_untouched(pool_.download(stream_), used, judge_);
+    const int64_t page_elements =
+        int64_t{settings_.page_size} * kv_width(scenario_.model.attention);
+    judge_.reach(Situation::kScenarioPastWrap,
+                 !used.empty() && std::ranges::max(used) * page_elements >= int64_t{1} << 32);
+    for (const auto& [situation, count] : engine_.counters()) judge_.reach(situation, count);
+  }
+
+ private:
+  [[nodiscard]] std::optional<std::string> why_never_fits(int64_t length,
+                                                          int64_t max_output) const {
+    return device::why_never_fits(scenario_.model, settings_, length, max_output);
+  }
+
+  void expect(std::string_view operation, RequestId request, bool as_asked) {
+    if (as_asked) return;
+    judge_.mismatch(fmt::format("the engine did not {} request {} as asked", operation, request));
+    gave_up_ = true;
+  }
+
+  void audit() {
+    for (const std::string& fault : engine_.audit()) {
+      if (!judge_.failed()) judge_.fail("leak", "the page audit failed: " + fault);
+    }
+  }
+
+  bool step() {
+    const uint64_t outputs_before = check_.outputs_submitted();
+    if (stopped() || !engine_.step()) return false;
+    engine_.take_outputs();  // The observer has seen them.
+    if (options_.on_progress) options_.on_progress(check_.tokens_done());
+
+    // Enough for every lane to write the longest prompt several times over.
+    const int64_t patience =
+        64 + int64_t{4} * settings_.lanes * (settings_.max_length / settings_.prompt_rows + 1);
+    barren_steps_ = check_.outputs_submitted() == outputs_before ? barren_steps_ + 1 : 0;
+    if (barren_steps_ > patience) {
+      judge_.fail("timeout", fmt::format("the engine took {} steps with no output", barren_steps_));
+      gave_up_ = true;
+    }
+    return true;
+  }
+
+  const traces::Header& header_;
+  const traces::Scenario& scenario_;
+  device::EngineSettings settings_;
+  const RunOptions& options_;
+  Judge& judge_;
+  RecordingCheck* recording_;
+  ScenarioCheck check_;
+  uint64_t entropy_ = 0;
+  device::Engine engine_;
+  device::Stream stream_;
+  PoolImage pool_;
+  IdSet used_ids_;
+  int64_t barren_steps_ = 0;
+  bool gave_up_ = false;
+};
+
+}  // namespace
+
+void run_scenario(traces::TraceSource& source, const Backend& backend, bool compare_recording,
+                  const RunOptions& options, Judge& judge) {
+  const traces::Header& header = source.header();
+  const traces::Scenario& scenario = *header.scenario;
+  model::Weights seeded;
+  if (scenario.weights.empty()) {
+    seeded = traces::seeded_weights(scenario.model, header.seeds.weights);
+  } else if (options.weights == nullptr) {
+    throw Unservable(fmt::format(
+        "the trace needs the weights of {}: name their folder with --model", scenario.weights));
+  }
+  RecordingCheck recording(header.recorded_on, judge);
+  recorder::Recorder recorder(scenario, options.record_operation);
+  ScenarioRun run(header, scenario.weights.empty() ? seeded : *options.weights, backend,
+                  compare_recording ? &recording : nullptr,
+                  options.record_operation ? &recorder : nullptr, options, judge);
+
+  int64_t operations = 0;
+  for (; !run.stopped(); ++operations) {
+    const std::optional<traces::Operation> operation = source.next();
+    if (!operation) break;
+    std::visit(run, *operation);
+  }
+  run.finish();
+  recording.finish();
+
+  judge.reach(Situation::kScenario);
+  judge.reach(Situation::kLongScenario, operations >= 20);
+  judge.reach(Situation::kObserverOff, !scenario.engine.observe);
+  judge.reach(Situation::kShardedVocabulary, backend.devices.size() > 1);
+}
+
+}  // namespace lockstep::runner
