@@ -1,11 +1,14 @@
 #include "device/engine/engine.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <deque>
 #include <utility>
 
 #include "device/cache/page_store.h"
 #include "device/engine/device_options.h"
+#include "device/engine/memory_report.h"
 #include "device/engine/pipeline.h"
 #include "device/engine/scheduler.h"
 #include "device/runtime/require.h"
@@ -136,6 +139,11 @@ Engine::Engine(const model::ModelConfig& model, const model::Weights& weights,
                const std::vector<int>& devices, EngineSeams seams) {
   model::validate(model);
   validate(settings);
+  if (spdlog::should_log(spdlog::level::debug)) {
+    const bool observe = seams.observer != nullptr && seams.observer->wants_tensors();
+    spdlog::debug("device memory, before any graph is captured:\n{}",
+                  describe(plan_memory({model, profile, settings, devices, observe}, {})));
+  }
   parts_ = std::make_unique<Parts>(model, weights, profile, settings, devices, std::move(seams));
 }
 
