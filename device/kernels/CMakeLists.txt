@@ -1,3 +1,24 @@
 lockstep_library(lockstep_kernels
-  SOURCES cuda_error.cpp device_info.cpp
+  SOURCES
+    append.cu
+    attention/arguments.cpp
+    attention/dispatch.cpp
+    attention/fp32.cu
+    attention/kernel_table.cpp
+    attention/mma.cu
+    cuda_error.cpp
+    device_info.cpp
+    draws.cu
+    launch.cpp
+    layers.cu
+    pack_matrix.cpp
+    position_tables.cpp
+    product.cu
+    profile.cpp
+    sampler.cu
+    tensor_core_probe.cu
   USES lockstep_model CUDA::cudart fmt::fmt)
+
+# A spill fails the build wherever warnings are errors, as they are in CI.
+target_compile_options(lockstep_kernels PRIVATE
+  $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>)
