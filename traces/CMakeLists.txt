@@ -1,2 +1,12 @@
-lockstep_library(lockstep_traces SOURCES recipes.cpp validate.cpp USES lockstep_model)
+lockstep_library(lockstep_traces
+  SOURCES dumped_call.cpp expected.cpp hugging_face.cpp reader.cpp recipes.cpp validate.cpp
+          writer.cpp
+          files/cells.cpp files/csv.cpp files/json.cpp files/lines.cpp files/safetensors.cpp
+          format/decode.cpp format/native_source.cpp
+          importers/csv_requests.cpp importers/flashinfer.cpp importers/json_requests.cpp
+          importers/prefix_hits.cpp importers/serving.cpp
+  USES lockstep_model)
+find_library(CSV_LIBRARY csv REQUIRED)
+target_link_libraries(lockstep_traces
+  PRIVATE ${CSV_LIBRARY} nlohmann_json::nlohmann_json PkgConfig::xxhash)
 set_source_files_properties(recipes.cpp PROPERTIES COMPILE_OPTIONS -O3)

@@ -9,6 +9,8 @@ namespace lockstep::traces {
 inline constexpr int64_t kMaxLineBytes = int64_t{16} << 20;
 inline constexpr int32_t kMaxNesting = 16;
 inline constexpr int64_t kMaxLineValues = int64_t{1} << 21;
+inline constexpr int32_t kMaxColumns = 16'384;
+inline constexpr int32_t kMaxLinesPerRow = 100;  // A quoted cell may hold line breaks.
 inline constexpr int64_t kMaxRequests = 100'000'000;
 
 // The device.
@@ -32,5 +34,9 @@ inline constexpr int64_t kMaxPoolBytes = int64_t{64} << 30;
 inline constexpr int32_t kMaxCallRows = 4096;
 inline constexpr int64_t kMaxTensorElements = int64_t{1} << 28;  // Over all of its rows.
 inline constexpr int64_t kMaxTransferBytes = int64_t{1} << 28;
+
+// A safetensors file. Its header is limited like a line.
+inline constexpr int64_t kMaxIndexElements = int64_t{1} << 24;
+inline constexpr int64_t kMaxDumpedElements = int64_t{1} << 27;  // Of the keys that are used.
 
 }  // namespace lockstep::traces

@@ -57,8 +57,8 @@ Trace collect(TraceSource& source);
 
 Trace read_trace(const std::filesystem::path& file, const ImportOptions& options = {});
 
-// The inverse of `to_string`.
-Trace from_string(std::string_view text);
+// The inverse of `to_string`. `folder` holds the tensor files that the trace names.
+Trace from_string(std::string_view text, const std::filesystem::path& folder = ".");
 
 class MemorySource final : public TraceSource {
  public:

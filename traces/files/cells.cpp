@@ -1,0 +1,89 @@
+#include "traces/files/cells.h"
+
+#include <date/date.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <chrono>
+#include <cmath>
+#include <optional>
+#include <sstream>
+#include <stdexcept>
+#include <string>
+
+#include "traces/files/json.h"
+
+namespace lockstep::traces {
+namespace {
+
+[[noreturn]] void refuse(Cell cell, std::string_view complaint) {
+  throw std::invalid_argument(fmt::format(
+      "{} is {}, {}", cell.column, cell.text.empty() ? "empty" : excerpt(cell.text), complaint));
+}
+
+// Whether the text is like 4,808 or 12.000, which is a thousand times more in some countries.
+bool may_be_grouped(std::string_view text, char mark) {
+  const size_t at = text.find(mark);
+  return at >= 1 && at <= 3 && text.size() == at + 4 && text[0] != '0';
+}
+
+std::optional<double> parse_time(std::string_view text, const std::string& format) {
+  // Microseconds would refuse Azure's seven digits, and nanoseconds overflow after 2262.
+  date::fields<std::chrono::nanoseconds> fields;
+  std::chrono::minutes offset{0};
+  std::istringstream stream{std::string(text)};
+  std::string* const no_zone_name = nullptr;
+  date::from_stream(stream, format.c_str(), fields, no_zone_name, &offset);
+  if (stream.fail() || stream.peek() != EOF) return std::nullopt;
+  if (!fields.ymd.ok() || fields.ymd.year() < date::year(1970)) return std::nullopt;
+  if (!fields.tod.in_conventional_range()) return std::nullopt;
+  using Seconds = std::chrono::duration<double>;
+  return (Seconds(date::sys_days(fields.ymd).time_since_epoch()) +
+          Seconds(fields.tod.to_duration() - offset))
+      .count();
+}
+
+}  // namespace
+
+double to_number(Cell cell) {
+  if (may_be_grouped(cell.text, ',')) {
+    refuse(cell, "which has two readings: write it without a thousands separator or decimal comma");
+  }
+  std::string text(cell.text);
+  std::ranges::replace(text, ',', '.');
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value)) {
+    refuse(cell, "but must be a plain number, such as 4808");
+  }
+  return value;
+}
+
+int64_t to_count(Cell cell) {
+  const double value = to_number(cell);
+  if (may_be_grouped(cell.text, '.')) {
+    refuse(cell, "which has two readings: write it without a thousands separator or decimals");
+  }
+  if (value < 0 || value > INT32_MAX || value != std::floor(value)) {
+    refuse(cell, fmt::format("but must be a whole number from 0 to {}", INT32_MAX));
+  }
+  return static_cast<int64_t>(value);
+}
+
+double to_time(Cell cell) {
+  constexpr std::array kDates{"%F ", "%FT", "%Y/%m/%d ", "%d.%m.%Y ", "%d %b %Y ", "%b %d, %Y "};
+  constexpr std::array kTimes{"%T", "%TZ", "%T%Ez", "%T %z", "%T UTC", "%I:%M:%S %p"};
+  for (const char* time : kTimes) {
+    for (const char* day : kDates) {
+      if (const auto seconds = parse_time(cell.text, std::string(day) + time)) return *seconds;
+    }
+  }
+  const bool year_last = cell.text.find('/') <= 2;
+  refuse(cell, fmt::format("{}: write it as 2023-11-16 18:17:03.98",
+                           year_last ? "which does not say whether the day or the month is first"
+                                     : "which is not a date and time that can be read"));
+}
+
+}  // namespace lockstep::traces

@@ -1,0 +1,16 @@
+// Turns a list of requests into a scenario.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "traces/files/source.h"
+#include "traces/importers/requests.h"
+
+namespace lockstep::traces {
+
+// Reads the rows once to choose the model, the pool and the clock.
+Opener import_requests(const std::function<std::unique_ptr<RequestRows>()>& open_rows,
+                       const ImportOptions& options);
+
+}  // namespace lockstep::traces
