@@ -49,10 +49,10 @@ AccessShape::AccessShape(const MemoryEvent& event)
       lane_bytes(bit_range(0, event.size_bytes) & event.used_bytes) {
   assert(active != 0 && lane_bytes != 0 && std::has_single_bit(size_bytes) && size_bytes <= 32);
   const uint64_t anchor = anchor_of(event);
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) offsets[lane] = event.addresses[lane] - anchor;
   int64_t lowest = std::numeric_limits<int64_t>::max();
   int64_t highest = std::numeric_limits<int64_t>::min();
   for (const uint32_t lane : Lanes(active)) {
-    offsets[lane] = event.addresses[lane] - anchor;
     lowest = std::min(lowest, static_cast<int64_t>(offsets[lane]));
     highest = std::max(highest, static_cast<int64_t>(offsets[lane]));
     aligned &= (offsets[lane] & (size_bytes - 1)) == 0;
@@ -63,6 +63,14 @@ AccessShape::AccessShape(const MemoryEvent& event)
   begin = lowest + std::countr_zero(lane_bytes);
   span_bytes = spread + std::bit_width(lane_bytes) - std::countr_zero(lane_bytes);
   if (aligned) cut_into_pieces(*this);
+}
+
+bool AccessShape::active_lanes_match(const MemoryEvent& event) const {
+  const uint64_t anchor = anchor_of(event);
+  for (const uint32_t lane : Lanes(active)) {
+    if (event.addresses[lane] - anchor != offsets[lane]) return false;
+  }
+  return true;
 }
 
 uint32_t AccessShape::lane_touching(LaneMask lanes, ByteMask bytes) const {

@@ -38,17 +38,13 @@ struct AccessShape {
     }
     const uint64_t anchor = anchor_of(event);
     uint64_t difference = 0;
-    if (active == kAllLanes) {
-      for (uint64_t lane = 0; lane < kWarpSize; ++lane) {
-        difference |= (event.addresses[lane] - anchor) ^ offsets[lane];
-      }
-    } else {
-      for (const uint32_t lane : Lanes(active)) {
-        difference |= (event.addresses[lane] - anchor) ^ offsets[lane];
-      }
+    for (uint64_t lane = 0; lane < kWarpSize; ++lane) {
+      difference |= (event.addresses[lane] - anchor) ^ offsets[lane];
     }
-    return difference == 0;
+    // Inactive lanes need not match, but they usually do, and the loop above is vectorised.
+    return difference == 0 || (active != kAllLanes && active_lanes_match(event));
   }
+  [[nodiscard]] bool active_lanes_match(const MemoryEvent& event) const;
 
   // What an active lane touches in its line.
   [[nodiscard]] ByteMask bytes_of(uint32_t lane) const {

@@ -73,6 +73,67 @@ TEST_F(Races, OneReadIsRememberedAmongManyThatAreDropped) {
   EXPECT_EQ(found().size(), 2);
 }
 
+// Reads are thinned out both in the log and, once a store has come near, in the lists of a line.
+struct ThinnedReads : Races, testing::WithParamInterface<bool> {
+  ThinnedReads() {
+    if (GetParam()) store({.warp = kWarp2, .address = data + 60});
+  }
+
+  void thin_out() {
+    for (int read = 0; read < 70'000; ++read) load({.warp = kWarp2, .address = data + 32});
+  }
+};
+
+TEST_P(ThinnedReads, KeepAThreadsNewest) {
+  load({.warp = kWarp1, .address = data});
+  barrier();
+  load({.warp = kWarp1, .address = data});
+  thin_out();
+  store({.address = data});
+  EXPECT_THAT(found(), ElementsAre("error global-race"));
+}
+
+TEST_P(ThinnedReads, KeepThoseOfAnEndedBlockBesideThoseThatMayYetBeOrdered) {
+  const auto read_and_end = [&](bool release) {
+    load({.warp = kOtherBlock, .address = data});
+    if (release) atomic({.warp = kOtherBlock, .address = flag, .ordering = Ordering::kRelease});
+    replace_block(1);
+  };
+  load({.address = data});
+  read_and_end(true);
+  read_and_end(false);
+  read_and_end(true);
+  load({.address = data});
+  thin_out();
+  see_flag(kWarp0, Ordering::kAcquire);
+  store({.address = data});
+  ASSERT_THAT(found(), ElementsAre("error global-race"));
+  EXPECT_EQ(findings.all().front().actors.at(1).block->x, 2);
+}
+
+INSTANTIATE_TEST_SUITE_P(NearAStore, ThinnedReads, testing::Bool());
+
+TEST_F(Races, OnePatternAtAnotherAddressIsOtherLanes) {
+  store({.lanes = kAllLanes, .address = data, .stride = 4});
+  load({.lanes = kAllLanes, .address = data, .stride = 4});
+  EXPECT_THAT(found(), IsEmpty());
+  load({.lanes = kAllLanes, .address = data + 64, .stride = 4});
+  EXPECT_THAT(found(), ElementsAre("warning global-race"));
+}
+
+TEST_F(Races, AnotherThreadsStoreToTheFlagEndsItsRelease) {
+  store({.address = data});
+  raise_flag(kWarp0, Ordering::kRelease);
+  raise_flag(kWarp0);
+  see_flag(kWarp2, Ordering::kAcquire);
+  load({.warp = kWarp2, .address = data});
+  EXPECT_THAT(found(), IsEmpty());
+  raise_flag(kWarp1);
+  see_flag(kOtherBlock, Ordering::kAcquire);
+  load({.warp = kOtherBlock, .address = data});
+  EXPECT_THAT(found(), ElementsAre("error global-race"));
+}
+
 TEST_F(Races, EqualStoresAreAllowedAndEachWriterMayReadBack) {
   for (const WarpId warp : {kWarp0, kWarp1, kOtherBlock, kWarp0}) {
     store({.warp = warp, .lanes = kAllLanes, .address = data, .value = 7});
