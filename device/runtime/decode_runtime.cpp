@@ -148,8 +148,9 @@ PendingStep DecodeRuntime::prefill(const PromptInput& input) {
 PreparedStep DecodeRuntime::prepare(const StepInput& input) {
   Implementation& self = *implementation_;
   self.ledger.require_clean();
-  if (!input.positions.empty()) self.require_within_model(input.positions);
-  return prepare_step(self.config, input, self.tables);
+  PreparedStep step = prepare_step(self.config, input, self.tables);
+  self.require_within_model(step.positions);
+  return step;
 }
 
 PendingStep DecodeRuntime::submit(const PreparedStep& step, Launch launch) {
