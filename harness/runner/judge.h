@@ -47,6 +47,7 @@ class Judge {
   void remark_on_mismatch(const std::string& remark);
   void fail(std::string kind, std::string message);
   void leave_unchecked(std::string what) { verdict_.unchecked.push_back(std::move(what)); }
+  void note(std::string measurement) { verdict_.notes.push_back(std::move(measurement)); }
   [[nodiscard]] bool failed() const { return !verdict_.findings.empty(); }
 
   void reach(Situation situation, bool occurred = true);

@@ -48,7 +48,6 @@ class CallRun {
     if (options_.on_progress) options_.on_progress(done_);
   }
 
-  void operator()(traces::DumpedCall& /*call*/) { judge_.leave_unchecked("a dumped call"); }
   void operator()(auto& /*operation*/) { throw Unservable("the trace's header has no scenario"); }
 
  private:

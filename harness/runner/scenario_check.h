@@ -33,6 +33,7 @@ class ScenarioCheck final : public device::Observer {
 
   // A present request's prompt and submitted outputs.
   [[nodiscard]] std::optional<int32_t> length(traces::RequestId id) const;
+  [[nodiscard]] const reference::Model& model() const { return model_; }
   [[nodiscard]] int64_t present_count() const { return present_count_; }
   [[nodiscard]] uint64_t outputs_submitted() const { return outputs_submitted_; }
   [[nodiscard]] uint64_t tokens_done() const { return tokens_done_; }

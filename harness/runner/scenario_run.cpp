@@ -8,6 +8,7 @@
 
 #include "device/engine/engine.h"
 #include "harness/recorder/recorder.h"
+#include "harness/runner/expected_logits.h"
 #include "harness/runner/pool_image.h"
 #include "harness/runner/scenario_check.h"
 #include "traces/recipes.h"
@@ -141,6 +142,10 @@ class ScenarioRun {
     if (recording_ != nullptr && used_ids_.contains(recorded.request)) {
       recording_->on_recorded(recorded);
     }
+  }
+
+  void operator()(const traces::Expected& expected) {
+    check_expected(expected, check_.model(), judge_);
   }
 
   void operator()(const traces::Resume& resume) { engine_.resume(resume.request); }

@@ -38,6 +38,7 @@ struct Frame {
 struct Verdict {
   std::vector<Finding> findings;       // Errors first, and among them causes before effects.
   std::vector<std::string> unchecked;  // With one of these and no error, the case is undecided.
+  std::vector<std::string> notes;      // Measurements for the summary.
   uint64_t digest = 0;                 // Of everything that the device gave.
   uint64_t compared_elements = 0;
   uint64_t thread_instructions = 0;
