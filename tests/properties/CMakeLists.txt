@@ -1,0 +1,1 @@
+lockstep_test(properties_test SOURCES properties_test.cpp USES lockstep_properties)
