@@ -81,10 +81,10 @@ traces::Trace serving_scenario(uint64_t ordinal) {
   engine.host_pages = chance(70) ? 2 * pages_for_one(engine) : 0;
   engine.prefix_sharing = chance(40);
   if (huge_pool) {
-    // A third of each layer's pages lie past 2^32 elements.
+    // A fifth of each layer's pages lie past 2^32 elements.
     scenario.model.layers = 2;
-    engine.page_size = std::max(engine.page_size, 16);
-    engine.pages = static_cast<int32_t>((int64_t{3} << 31) / engine.page_size /
+    engine.page_size = std::max(engine.page_size, 32);
+    engine.pages = static_cast<int32_t>((int64_t{5} << 30) / engine.page_size /
                                         kv_width(scenario.model.attention));
   }
   return scenario_trace(scenario, workload);

@@ -95,7 +95,7 @@ Recorder::Recorder(const traces::Scenario& scenario, Sink sink)
       sink_(std::move(sink)) {}
 
 void Recorder::on_operation(const device::Operation& operation) {
-  sink_(std::visit(AsTraceOperation(), operation));
+  write(std::visit(AsTraceOperation(), operation));
 }
 
 void Recorder::on_tensors(const device::RowTensors& row) {
@@ -111,7 +111,19 @@ void Recorder::on_output(const device::Output& output) {
   if (const auto tensors = tensor_digests_.extract(output.request)) {
     recorded.tensor_digest = tensors.mapped();
   }
-  sink_(recorded);
+  write(recorded);
+}
+
+void Recorder::write(const traces::Operation& operation) {
+  try {
+    if (!failure_) sink_(operation);
+  } catch (const std::exception&) {
+    failure_ = std::current_exception();
+  }
+}
+
+void Recorder::rethrow_failure() const {
+  if (failure_) std::rethrow_exception(failure_);
 }
 
 }  // namespace lockstep::recorder

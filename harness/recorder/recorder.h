@@ -1,6 +1,7 @@
 // Turns a live engine's activity into a trace that `lockstep replay` can check.
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <string>
 #include <unordered_map>
@@ -31,10 +32,17 @@ class Recorder final : public device::Observer {
   void on_tensors(const device::RowTensors& row) override;
   void on_output(const device::Output& output) override;
 
+  // A sink that throws, say on a full disk, stops the recording but not the engine. This throws
+  // that error, so call it before you mark the recording as whole.
+  void rethrow_failure() const;
+
  private:
+  void write(const traces::Operation& operation);
+
   model::ElementType element_;
   bool observe_;
   Sink sink_;
+  std::exception_ptr failure_;
   std::unordered_map<device::RequestId, uint64_t> tensor_digests_;  // Of outputs about to arrive.
 };
 

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <optional>
+#include <system_error>
 #include <utility>
 
 #include "device/engine/counters.h"
+#include "device/kernels/cuda_error.h"
 #include "harness/recorder/recorder.h"
 #include "harness/runner/backend.h"
 #include "harness/runner/calls.h"
@@ -113,6 +115,15 @@ Verdict run(traces::TraceSource& source, const RunOptions& options) {
     throw;
   } catch (const Unservable&) {
     throw;
+  } catch (const std::system_error&) {
+    throw;
+  } catch (const device::CudaError& error) {
+    // A card may be too small for a huge pool, through no fault of the code.
+    if (error.code() == cudaErrorMemoryAllocation && sim::control::simulator() == nullptr) {
+      judge.leave_unchecked(fmt::format("a case too large for this GPU: {}", error.what()));
+    } else {
+      thrown = error.what();
+    }
   } catch (const std::exception& error) {
     thrown = error.what();
   }

@@ -24,8 +24,8 @@ struct RunOptions {
 };
 
 // The device is the simulator if it is preloaded, with every warning an error, and else the GPU.
-// Anything that the device path does wrong is a finding. Errors of the source pass through, and a
-// trace that asks for what cannot be served throws std::invalid_argument.
+// Anything that the device path does wrong is a finding. Errors of the source or the recording pass
+// through, and a trace that asks for what cannot be served throws std::invalid_argument.
 Verdict run(traces::TraceSource& source, const RunOptions& options = {});
 Verdict run(const traces::Trace& trace, const RunOptions& options = {});
 

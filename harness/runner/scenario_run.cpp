@@ -252,6 +252,7 @@ void run_scenario(traces::TraceSource& source, const Backend& backend, bool comp
   }
   run.finish();
   recording.finish();
+  recorder.rethrow_failure();
 
   judge.reach(Situation::kScenario);
   judge.reach(Situation::kLongScenario, operations >= 20);
