@@ -86,18 +86,16 @@ struct Engine::Parts {
     const std::vector<Work> plan = scheduler.plan_prompts();
     if (plan.empty()) return;
     pipeline.submit_prompts(steps, plan);
-    for (const Work& work : plan) {
-      pages.commit(work.request->sequence, work.end(), work.request->tokens);
-    }
+    scheduler.commit(plan);
   }
 
   void run_decodes() {
     const std::vector<Work> plan = scheduler.plan_decodes();
     if (plan.empty()) return;
     pipeline.submit_decodes(steps, plan, launch());
+    scheduler.commit(plan);
     for (const Work& work : plan) {
       Request& request = *work.request;
-      pages.commit(request.sequence, work.end(), request.tokens);
       ++request.length;
       if (++request.outputs == request.max_output) leaving.push_back(scheduler.remove(request));
     }

@@ -1,10 +1,8 @@
 // All that the engine knows of one request.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <memory>
-#include <span>
 #include <vector>
 
 #include "device/cache/page_manager.h"
@@ -42,9 +40,6 @@ struct Request : std::enable_shared_from_this<Request> {
 
   // The newest token needs logits, so it is never a prompt row, and never comes from the cache.
   [[nodiscard]] int32_t newest() const { return length - 1; }
-  [[nodiscard]] std::span<const int32_t> cacheable_tokens() const {
-    return std::span(tokens).first(std::min<size_t>(tokens.size(), newest()));
-  }
 };
 
 // Consecutive rows of one request in one pass.

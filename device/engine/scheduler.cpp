@@ -7,6 +7,7 @@ namespace lockstep::device {
 
 Scheduler::Scheduler(const EngineSettings& settings, PageManager& pages, EngineCounters& counters)
     : prompt_rows_(settings.prompt_rows),
+      steps_ahead_(settings.steps_ahead),
       has_host_pool_(settings.host_pages > 0),
       pages_(pages),
       counters_(counters),
@@ -108,7 +109,7 @@ bool Scheduler::claim_pages(Request& request, Copies copies) {
   Sequence& sequence = request.sequence;
   if (sequence.offloaded() && copies == Copies::kForbidden) return false;
   const bool had_nothing = sequence.written == 0;
-  const int32_t hit_tokens = pages_.adopt_prefix(sequence, request.cacheable_tokens());
+  const int32_t hit_tokens = adopt_prefix(request);
 
   // Leaving the running requests their next rows keeps a newcomer from being displaced at once.
   while (pages_.pages_wanted(sequence, claim_end(request)) + pages_for_next_rows() >
@@ -143,6 +144,21 @@ int32_t Scheduler::pages_for_next_rows() const {
     pages += pages_.pages_wanted(request->sequence, request->sequence.written + 1);
   }
   return pages;
+}
+
+// ---- Prefixes ----
+
+// Those that the host is sure to know. It may know more, after a flush for instance, but a schedule
+// that used them would not replay.
+std::span<const int32_t> Scheduler::settled_tokens(const Request& request) const {
+  const size_t count = request.length - std::min(request.outputs, steps_ahead_);
+  return std::span(request.tokens).first(std::min(count, request.tokens.size()));
+}
+
+int32_t Scheduler::adopt_prefix(Request& request) {
+  const std::span<const int32_t> tokens = settled_tokens(request);
+  return pages_.adopt_prefix(request.sequence,
+                             tokens.first(std::min<size_t>(tokens.size(), request.newest())));
 }
 
 void Scheduler::count_hit(int32_t tokens) {
@@ -215,7 +231,7 @@ std::vector<Work> Scheduler::plan_prompts() {
     Sequence& sequence = request.sequence;
     if (request.sits_out || sequence.written == request.newest()) continue;
     // Others may have published more of the prefix since this request got its lane.
-    count_hit(pages_.adopt_prefix(sequence, request.cacheable_tokens()));
+    count_hit(adopt_prefix(request));
     if (sequence.written == request.newest() || !make_room_for_one_row(request)) continue;
 
     const auto count = static_cast<int32_t>(std::min<int64_t>(
@@ -242,6 +258,12 @@ std::vector<Work> Scheduler::plan_decodes() {
   }
   std::ranges::sort(plan, {}, [](const Work& work) { return work.request->slot; });
   return plan;
+}
+
+void Scheduler::commit(std::span<const Work> plan) {
+  for (const Work& work : plan) {
+    pages_.commit(work.request->sequence, work.end(), settled_tokens(*work.request));
+  }
 }
 
 }  // namespace lockstep::device

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -37,11 +38,13 @@ class Scheduler {
   bool remap(Request& request, int32_t slot);
   bool compact();
 
-  // A step is these three in order. The rows of a plan are writable, and must be committed to the
-  // page manager before the next is made.
+  // A step is these three in order. The rows of a plan are writable, and must be committed
+  // before the next is made.
   void begin_step();
   std::vector<Work> plan_prompts();
   std::vector<Work> plan_decodes();
+  // The rows' writes have been queued.
+  void commit(std::span<const Work> plan);
 
  private:
   using ByArrival = std::map<uint64_t, Request*>;
@@ -51,6 +54,8 @@ class Scheduler {
   bool claim_pages(Request& request, Copies copies);
   [[nodiscard]] int32_t claim_end(const Request& request) const;
   [[nodiscard]] int32_t pages_for_next_rows() const;
+  [[nodiscard]] std::span<const int32_t> settled_tokens(const Request& request) const;
+  int32_t adopt_prefix(Request& request);
   void count_hit(int32_t tokens);
 
   void seat(Request& request, int32_t slot);
@@ -61,6 +66,7 @@ class Scheduler {
   bool make_room_for_one_row(const Request& request);
 
   int32_t prompt_rows_;
+  int32_t steps_ahead_;
   bool has_host_pool_;
   PageManager& pages_;
   EngineCounters& counters_;
