@@ -1,1 +1,24 @@
-lockstep_library(lockstep_sim_exec USES lockstep_sim_ptx lockstep_sim_memory)
+set(hot_sources
+  instructions/bits.cpp instructions/collective.cpp instructions/compare.cpp
+  instructions/convert.cpp instructions/float.cpp instructions/float_steps.cpp
+  instructions/integer.cpp instructions/load_store.cpp instructions/matrix.cpp
+  instructions/move.cpp instructions/special_registers.cpp instructions/tensor_core.cpp
+  machine/access.cpp machine/async_copies.cpp machine/interpreter.cpp machine/waiting.cpp
+  decode/builder.cpp)
+
+lockstep_library(lockstep_sim_exec
+  SOURCES ${hot_sources}
+    decode/function_decoder.cpp decode/layout.cpp decode/linker.cpp decode/opcode.cpp
+    decode/registers.cpp
+    instructions/atomic.cpp instructions/builtins.cpp instructions/control.cpp
+    instructions/mbarrier.cpp
+    machine/calls.cpp machine/watchdog.cpp
+    launch.cpp module.cpp
+  USES lockstep_sim_events lockstep_sim_memory lockstep_sim_ptx fmt::fmt)
+
+# A row is read as whatever type an instruction names. Nothing reads errno or the exception flags,
+# and saying so lets loops over lanes be vectorised; it changes no result.
+target_compile_options(lockstep_sim_exec PRIVATE
+  -march=x86-64-v3 -fno-strict-aliasing -fno-math-errno -fno-trapping-math)
+set_source_files_properties(${hot_sources} PROPERTIES
+  COMPILE_OPTIONS "-O2;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")

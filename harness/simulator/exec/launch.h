@@ -7,12 +7,11 @@
 #include <string>
 #include <vector>
 
+#include "harness/simulator/events/finding.h"
 #include "harness/simulator/exec/device_description.h"
 #include "harness/simulator/exec/module.h"
 
 namespace lockstep::sim {
-
-class Observer;
 
 // The caller has checked the shape against the device's limits.
 struct Launch {
@@ -43,7 +42,8 @@ enum class LaunchStatus : uint8_t {
 
 struct LaunchOutcome {
   LaunchStatus status = LaunchStatus::kOk;
-  std::string message;                   // unless kOk: what happened, in which thread and where
+  std::string message;                   // unless kOk: what happened, in one sentence
+  std::vector<Actor> actors;             // the threads that it happened to, and where they were
   std::vector<std::string> unsupported;  // every distinct instruction that we cannot run
   std::string printed;                   // by printf, for stdout
   uint64_t thread_instructions = 0;

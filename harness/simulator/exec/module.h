@@ -2,18 +2,17 @@
 
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "harness/simulator/events/kernel_info.h"
 #include "harness/simulator/memory/device_memory.h"
 #include "harness/simulator/ptx/error.h"
 
 namespace lockstep::sim {
 
-class Kernel;
-struct LinkedModule;
+struct Kernel;
 
 struct ParameterSlot {
   uint32_t offset_bytes = 0;
@@ -55,5 +54,8 @@ class Module {
 };
 
 const KernelAttributes& attributes(const Kernel& kernel);
+
+// Its instructions and source lines, and how often each has run.
+const KernelInfo& kernel_info(const Kernel& kernel);
 
 }  // namespace lockstep::sim

@@ -1,0 +1,238 @@
+// Instructions in which the lanes of a warp exchange values. The first source of each is the member
+// mask, and by the time a handler runs, every live member is among `lanes`.
+#include <algorithm>
+
+#include "harness/simulator/exec/instructions/families.h"
+#include "harness/simulator/exec/machine/state.h"
+
+namespace lockstep::sim::exec {
+namespace {
+
+// PTX leaves the value undefined when the source lane takes no part. This is a NaN in every format.
+constexpr uint32_t kUndefined = 0xfffdfffd;
+
+enum class Shuffle : uint8_t { kUp, kDown, kButterfly, kIndex };
+
+template <Shuffle kMode>
+void shuffle(Context& context, const Instruction& instruction, LaneMask lanes) {
+  const auto& members = context.source<LaneMask>(instruction, 0);
+  const auto& values = context.source<uint32_t>(instruction, 1);
+  const auto& offsets = context.source<int32_t>(instruction, 2);
+  const auto& limits = context.source<int32_t>(instruction, 3);
+  Row<int32_t> from;
+  Row<uint32_t> missing;
+  LaneMask in_range = 0;
+#pragma GCC ivdep
+  for (int32_t lane = 0; lane < static_cast<int32_t>(kWarpSize); ++lane) {
+    const int32_t offset = offsets[lane] & 31;
+    const int32_t segment = limits[lane] >> 8 & 31;
+    const int32_t limit = (lane & segment) | (limits[lane] & 31 & ~segment);
+    int32_t source = (lane & segment) | (offset & ~segment);
+    if constexpr (kMode == Shuffle::kUp) source = lane - offset;
+    if constexpr (kMode == Shuffle::kDown) source = lane + offset;
+    if constexpr (kMode == Shuffle::kButterfly) source = lane ^ offset;
+    const bool valid = kMode == Shuffle::kUp ? source >= limit : source <= limit;
+    in_range |= kLaneBits[lane] & -static_cast<LaneMask>(valid);
+    source = valid ? source : lane;
+    from[lane] = source;
+    missing[lane] = ((members[lane] & lanes) >> source & 1) - 1;
+  }
+  Row<uint32_t> result;
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    result[lane] = (values[from[lane]] & ~missing[lane]) | (kUndefined & missing[lane]);
+  }
+  context.set_result(instruction, 0, result, lanes);
+  context.set_result(instruction, 1, in_range, lanes);
+}
+
+// Calls `visit` for each set of lanes that name the same members, with the members that are here.
+template <typename Visit>
+void for_each_team(Context& context, const Instruction& instruction, LaneMask lanes, Visit visit) {
+  const auto& members = context.source<LaneMask>(instruction, 0);
+  for (LaneMask rest = lanes; rest != 0;) {
+    const LaneMask mask = members[first_lane(rest)];
+    const LaneMask team = rest & lanes_equal_to(members, mask);
+    rest &= ~team;
+    visit(team, (mask & lanes) | team);
+  }
+}
+
+void fill_lanes(Row<uint32_t>& row, uint32_t value, LaneMask lanes) {
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    row[lane] = has_lane(lanes, lane) ? value : row[lane];
+  }
+}
+
+enum class Vote : uint8_t { kAll, kAny, kUniform, kBallot };
+
+void vote(Context& context, const Instruction& instruction, LaneMask lanes) {
+  const LaneMask votes = context.predicate(instruction.sources[1]);
+  const auto mode = static_cast<Vote>(instruction.variant);
+  Row<uint32_t> ballots{};
+  LaneMask holds = 0;
+  for_each_team(context, instruction, lanes, [&](LaneMask team, LaneMask members) {
+    const LaneMask ayes = votes & members;
+    fill_lanes(ballots, ayes, team);
+    const bool unanimous = ayes == members || (mode == Vote::kUniform && ayes == 0);
+    if (mode == Vote::kAny ? ayes != 0 : unanimous) holds |= team;
+  });
+  if (mode == Vote::kBallot) {
+    context.set_result(instruction, 0, ballots, lanes);
+  } else {
+    context.set_result(instruction, 0, holds, lanes);
+  }
+}
+
+template <bool kAll>
+void match(Context& context, const Instruction& instruction, LaneMask lanes) {
+  const auto& values = context.source<uint64_t>(instruction, 1);
+  Row<uint32_t> matches{};
+  LaneMask all_equal = 0;
+  for_each_team(context, instruction, lanes, [&](LaneMask team, LaneMask members) {
+    for (LaneMask rest = team; rest != 0;) {
+      const LaneMask equal = members & lanes_equal_to(values, values[first_lane(rest)]);
+      if (!kAll || equal == members) fill_lanes(matches, equal, equal & team);
+      if (equal == members) all_equal |= team;
+      rest &= ~equal;
+    }
+  });
+  context.set_result(instruction, 0, matches, lanes);
+  context.set_result(instruction, 1, all_equal, lanes);
+}
+
+struct Reduction {
+  std::string_view modifiers;
+  uint32_t (*combine)(uint32_t a, uint32_t b);
+};
+
+constexpr Reduction kReductions[] = {
+    {"add.u32|s32", [](uint32_t a, uint32_t b) { return a + b; }},
+    {"min.u32", [](uint32_t a, uint32_t b) { return std::min(a, b); }},
+    {"max.u32", [](uint32_t a, uint32_t b) { return std::max(a, b); }},
+    {"min.s32", [](uint32_t a, uint32_t b) -> uint32_t { return std::min<int32_t>(a, b); }},
+    {"max.s32", [](uint32_t a, uint32_t b) -> uint32_t { return std::max<int32_t>(a, b); }},
+    {"and.b32", [](uint32_t a, uint32_t b) { return a & b; }},
+    {"or.b32", [](uint32_t a, uint32_t b) { return a | b; }},
+    {"xor.b32", [](uint32_t a, uint32_t b) { return a ^ b; }},
+};
+
+void reduce(Context& context, const Instruction& instruction, LaneMask lanes) {
+  const auto& values = context.source<uint32_t>(instruction, 1);
+  Row<uint32_t> totals{};
+  for_each_team(context, instruction, lanes, [&](LaneMask team, LaneMask members) {
+    uint32_t total = values[first_lane(members)];
+    for (const uint32_t lane : LanesOf(members & (members - 1))) {
+      total = kReductions[instruction.variant].combine(total, values[lane]);
+    }
+    fill_lanes(totals, total, team);
+  });
+  context.set_result(instruction, 0, totals, lanes);
+}
+
+void elect(Context& context, const Instruction& instruction, LaneMask lanes) {
+  Row<uint32_t> leaders{};
+  LaneMask elected = 0;
+  for_each_team(context, instruction, lanes, [&](LaneMask team, LaneMask members) {
+    fill_lanes(leaders, first_lane(members), team);
+    elected |= kLaneBits[first_lane(members)];
+  });
+  context.set_result(instruction, 0, leaders, lanes);
+  context.set_result(instruction, 1, elected, lanes);
+}
+
+void synchronise(Context& context, const Instruction& instruction, LaneMask lanes) {
+  if (context.observer == nullptr) return;
+  for_each_team(context, instruction, lanes, [&](LaneMask /*team*/, LaneMask members) {
+    context.observer->on_warp_sync(context.warp->id, members);
+  });
+}
+
+void active_mask(Context& context, const Instruction& instruction, LaneMask lanes) {
+  Row<uint32_t> masks;
+  masks.fill(lanes);
+  context.set_result(instruction, 0, masks, lanes);
+}
+
+// The member mask is the last operand.
+void emit_collective(Builder& builder, Handler handler, size_t variant,
+                     std::initializer_list<Value> operands) {
+  builder.opcode.require_one_of({"sync"});
+  std::vector<Value> sources = {builder.read(builder.operand_count() - 1, Width::k32)};
+  sources.insert(sources.end(), operands);
+  Instruction& step = builder.emit(handler, sources);
+  step.step = Step::kCollective;
+  step.variant = static_cast<uint8_t>(variant);
+}
+
+// `d` or `d|p`.
+void write_value_and_predicate(Builder& builder) {
+  const std::array results = {builder.result(Width::k32), builder.result(Width::kPredicate)};
+  const std::span<const ptx::Operand> destinations = builder.parts(0);
+  for (size_t i = 0; i < std::min(destinations.size(), results.size()); ++i) {
+    builder.write(destinations[i], results[i]);
+  }
+}
+
+void decode_shfl(Builder& builder) {
+  static constexpr std::array kModes = {shuffle<Shuffle::kUp>, shuffle<Shuffle::kDown>,
+                                        shuffle<Shuffle::kButterfly>, shuffle<Shuffle::kIndex>};
+  builder.expect_operands(5);
+  builder.opcode.take("b32");
+  emit_collective(
+      builder, kModes[builder.opcode.require_one_of({"up", "down", "bfly", "idx"})], 0,
+      {builder.read(1, Width::k32), builder.read(2, Width::k32), builder.read(3, Width::k32)});
+  write_value_and_predicate(builder);
+}
+
+void decode_vote(Builder& builder) {
+  const size_t mode = builder.opcode.require_one_of({"all", "any", "uni", "ballot"});
+  builder.opcode.take_one_of({"pred", "b32"});
+  emit_collective(builder, vote, mode, {builder.read(1, Width::kPredicate)});
+  const bool ballot = static_cast<Vote>(mode) == Vote::kBallot;
+  builder.write(0, builder.result(ballot ? Width::k32 : Width::kPredicate));
+}
+
+void decode_match(Builder& builder) {
+  const bool all = builder.opcode.require_one_of({"any", "all"}) == 1;
+  const Value value = builder.read(1, builder.opcode.take_type().width());
+  emit_collective(builder, all ? match<true> : match<false>, 0,
+                  {builder.resize(value, Width::k64)});
+  write_value_and_predicate(builder);
+}
+
+void decode_redux(Builder& builder) {
+  emit_collective(builder, reduce, 0, {builder.read(1, Width::k32)});
+  const Reduction* reduction = std::ranges::find_if(
+      kReductions, [&](const Reduction& each) { return builder.opcode.take_all(each.modifiers); });
+  if (reduction == std::end(kReductions)) throw Unsupported{};
+  builder.draft().code.back().variant = static_cast<uint8_t>(reduction - kReductions);
+  builder.write(0, builder.result(Width::k32));
+}
+
+}  // namespace
+
+bool decode_collective(Builder& builder) {
+  const std::string_view name = builder.opcode.name();
+  if (name == "shfl") {
+    decode_shfl(builder);
+  } else if (name == "vote") {
+    decode_vote(builder);
+  } else if (name == "match") {
+    decode_match(builder);
+  } else if (name == "redux") {
+    decode_redux(builder);
+  } else if (name == "elect") {
+    emit_collective(builder, elect, 0, {});
+    write_value_and_predicate(builder);
+  } else if (name == "bar" && builder.opcode.take("warp")) {
+    emit_collective(builder, synchronise, 0, {});
+  } else if (name == "activemask" && builder.opcode.take("b32")) {
+    builder.emit(active_mask);
+    builder.write(0, builder.result(Width::k32));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace lockstep::sim::exec

@@ -1,0 +1,193 @@
+// Arithmetic on floats of every width. An .approx instruction gives the host library's result,
+// which is well within the error that PTX allows.
+#include <cmath>
+
+#include "harness/simulator/exec/instructions/families.h"
+#include "harness/simulator/exec/instructions/float_formats.h"
+#include "harness/simulator/exec/instructions/float_steps.h"
+
+namespace lockstep::sim::exec {
+namespace {
+
+template <typename T>
+T add(T a, T b) {
+  return canonical(a + b);
+}
+template <typename T>
+T sub(T a, T b) {
+  return canonical(a - b);
+}
+template <typename T>
+T mul(T a, T b) {
+  return canonical(a * b);
+}
+template <typename T>
+T div(T a, T b) {
+  return canonical(a / b);
+}
+template <typename T>
+T fma(T a, T b, T c) {
+  return canonical(std::fma(a, b, c));
+}
+template <typename T>
+T rcp(T a) {
+  return canonical(1 / a);
+}
+template <typename T>
+T sqrt(T a) {
+  return canonical(std::sqrt(a));
+}
+template <typename T>
+T rsqrt(T a) {
+  return canonical(static_cast<T>(1 / std::sqrt(double{a})));
+}
+template <typename T>
+T abs(T a) {
+  return std::abs(a);
+}
+template <typename T>
+T neg(T a) {
+  return -a;
+}
+template <typename T>
+T copysign(T sign, T magnitude) {
+  return std::copysign(magnitude, sign);
+}
+
+float ex2(float a) { return canonical(std::exp2(a)); }
+float lg2(float a) { return canonical(std::log2(a)); }
+float sin(float a) { return canonical(std::sin(a)); }
+float cos(float a) { return canonical(std::cos(a)); }
+float tanh(float a) { return canonical(std::tanh(a)); }
+
+// It multiplies by the reciprocal, which is taken as zero for the largest divisors.
+float div_approx(float a, float b) {
+  return canonical(std::abs(b) > 0x1p126F ? a * std::copysign(0.0F, b) : a / b);
+}
+
+// A number wins over a NaN, and -0 is below +0.
+template <typename T>
+T min(T a, T b) {
+  const bool first = (a < b) | std::isnan(b) | ((a == b) & (std::copysign(T{1}, a) < 0));
+  return canonical(first ? a : b);
+}
+
+template <typename T>
+T max(T a, T b) {
+  const bool first = (a > b) | std::isnan(b) | ((a == b) & (std::copysign(T{1}, b) < 0));
+  return canonical(first ? a : b);
+}
+
+template <auto kFunction>
+float or_nan(float a, float b) {
+  return std::isunordered(a, b) ? std::bit_cast<float>(kCanonicalNan) : kFunction(a, b);
+}
+
+// Single precision has more than twice the bits of the 16-bit formats, so rounding twice does no
+// harm to a sum or a product. It would to a fused multiply-add.
+float fma_to_odd(float a, float b, float c) {
+  const double product = double{a} * b;
+  const double sum = product + c;
+  const double c_part = sum - product;
+  const double sum_error = (product - (sum - c_part)) + (c - c_part);
+  const auto rounded = static_cast<float>(sum);
+  return round_to_odd(rounded, (sum - rounded) + sum_error);
+}
+
+template <auto kFunction, typename... Floats>
+float flushed(Floats... sources) {
+  return flush_subnormal(kFunction(flush_subnormal(sources)...));
+}
+
+// Fast-math builds are made of these, so they get one step each.
+constexpr Definition kFlushing[] = {
+    {"add", "ftz.rn?.f32", lanewise<flushed<add<float>, float, float>>},
+    {"sub", "ftz.rn?.f32", lanewise<flushed<sub<float>, float, float>>},
+    {"mul", "ftz.rn?.f32", lanewise<flushed<mul<float>, float, float>>},
+    {"fma", "ftz.rn.f32", lanewise<flushed<fma<float>, float, float, float>>},
+};
+
+// Rounding and limits have been taken off by now, and so has the type.
+constexpr Definition kSingle[] = {
+    {"add", "", lanewise<add<float>>},
+    {"sub", "", lanewise<sub<float>>},
+    {"mul", "", lanewise<mul<float>>},
+    {"fma", "", lanewise<fma<float>>},
+    {"mad", "", lanewise<fma<float>>},
+    {"div", "full?", lanewise<div<float>>},
+    {"div", "approx", lanewise<div_approx>},
+    {"rcp", "approx?", lanewise<rcp<float>>},
+    {"sqrt", "approx?", lanewise<sqrt<float>>},
+    {"rsqrt", "approx", lanewise<rsqrt<float>>},
+    {"abs", "", lanewise<abs<float>>},
+    {"neg", "", lanewise<neg<float>>},
+    {"copysign", "", lanewise<copysign<float>>},
+    {"min", "", lanewise<min<float>>},
+    {"max", "", lanewise<max<float>>},
+    {"min", "NaN", lanewise<or_nan<min<float>>>},
+    {"max", "NaN", lanewise<or_nan<max<float>>>},
+    {"ex2", "approx", lanewise<ex2>},
+    {"lg2", "approx", lanewise<lg2>},
+    {"sin", "approx", lanewise<sin>},
+    {"cos", "approx", lanewise<cos>},
+    {"tanh", "approx", lanewise<tanh>},
+};
+
+constexpr Definition kDouble[] = {
+    {"add", "", lanewise<add<double>>},           {"sub", "", lanewise<sub<double>>},
+    {"mul", "", lanewise<mul<double>>},           {"fma", "", lanewise<fma<double>>},
+    {"mad", "", lanewise<fma<double>>},           {"div", "", lanewise<div<double>>},
+    {"rcp", "approx?", lanewise<rcp<double>>},    {"sqrt", "", lanewise<sqrt<double>>},
+    {"rsqrt", "approx", lanewise<rsqrt<double>>}, {"abs", "", lanewise<abs<double>>},
+    {"neg", "", lanewise<neg<double>>},           {"copysign", "", lanewise<copysign<double>>},
+    {"min", "", lanewise<min<double>>},           {"max", "", lanewise<max<double>>},
+};
+
+constexpr Definition kSmall[] = {{"fma", "", lanewise<fma_to_odd>}};
+
+// ptxas may fuse a multiply and an add unless they name their rounding.
+bool is_inexact(const Opcode& opcode) {
+  const std::string_view name = opcode.name();
+  const bool rounds = opcode.has("rn") || opcode.has("rz") || opcode.has("rm") || opcode.has("rp");
+  return opcode.has("approx") || opcode.has("full") ||
+         (!rounds && (name == "add" || name == "sub" || name == "mul"));
+}
+
+void decode_arithmetic(Builder& builder) {
+  const Type type = builder.opcode.take_type();
+  const Rounding rounding = builder.opcode.take_rounding().value_or(Rounding::kNearest);
+  const Limits limits = take_limits(builder.opcode);
+  const bool small = type.kind == TypeKind::kSmallFloat;
+  const LaneFunction* function = small ? builder.find(kSmall) : nullptr;
+  if (function == nullptr)
+    function = type.bits == 64 ? builder.find(kDouble) : builder.find(kSingle);
+  if (function == nullptr || (small && rounding != Rounding::kNearest)) throw Unsupported{};
+  builder.expect_operands(function->source_count + 1);
+
+  const auto compute_part = [&](size_t part) {
+    std::array<Value, 3> sources;
+    for (size_t i = 0; i < function->source_count; ++i) {
+      sources[i] = read_float(builder, i + 1, type, limits.flush, part);
+    }
+    const Value result =
+        builder.apply(*function, std::span(sources).first(function->source_count), rounding);
+    return finish_float(builder, result, type, limits);
+  };
+  const Value low = compute_part(0);
+  builder.write(0, type.is_pair() ? join_pair(builder, type, low, compute_part(1)) : low);
+}
+
+}  // namespace
+
+bool decode_float(Builder& builder) {
+  if (std::ranges::find(kSingle, builder.opcode.name(), &Definition::name) == std::end(kSingle)) {
+    return false;
+  }
+  const std::optional<Type> type = builder.opcode.last_type();
+  if (!type || type->is_integer() || type->kind == TypeKind::kPredicate) return false;
+  if (is_inexact(builder.opcode)) builder.draft().program.inexact = true;
+  if (!builder.decode_by(kFlushing)) decode_arithmetic(builder);
+  return true;
+}
+
+}  // namespace lockstep::sim::exec

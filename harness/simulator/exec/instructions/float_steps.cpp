@@ -1,0 +1,103 @@
+#include "harness/simulator/exec/instructions/float_steps.h"
+
+#include "harness/simulator/exec/instructions/float_formats.h"
+
+namespace lockstep::sim::exec {
+namespace {
+
+template <typename T>
+T clamp_to_unit(T value) {
+  return value > 0 ? std::min(value, T{1}) : T{0};  // NaN gives 0
+}
+
+float relu(float value) { return value <= 0 ? 0.0F : value; }
+
+uint32_t flush_half(uint32_t code) { return (code & 0x7c00) == 0 ? code & 0x8000 : code; }
+uint32_t upper_half(uint32_t pair) { return pair >> 16; }
+uint32_t upper_byte(uint32_t pair) { return pair >> 8; }
+uint32_t join_halves(uint16_t low, uint32_t high) { return high << 16 | low; }
+uint32_t join_bytes(uint8_t low, uint8_t high) { return uint32_t{high} << 8 | low; }
+
+uint32_t narrow_half_to_nearest(float value) { return Half::narrow(value, 0, 0); }
+uint32_t narrow_bfloat16_to_nearest(float value) { return BFloat16::narrow(value, 0, 0); }
+uint32_t narrow_tensor_float(float value, uint32_t rounding, uint32_t saturate) {
+  return TensorFloat::narrow(value, rounding, saturate) << 13;
+}
+
+struct Format {
+  std::string_view prefix;
+  LaneFunction widen;
+  LaneFunction narrow;
+  LaneFunction narrow_to_nearest;  // a faster special case
+};
+
+constexpr Format kFormats[] = {
+    {"f16", lanewise<Half::widen>, lanewise<Half::narrow>, lanewise<narrow_half_to_nearest>},
+    {"bf16", lanewise<BFloat16::widen>, lanewise<BFloat16::narrow>,
+     lanewise<narrow_bfloat16_to_nearest>},
+    {"e4m3", lanewise<E4m3::widen>, lanewise<E4m3::narrow>, {}},
+    {"e5m2", lanewise<E5m2::widen>, lanewise<E5m2::narrow>, {}},
+    {"tf32", {}, lanewise<narrow_tensor_float>, {}},
+};
+
+const Format& format_of(const Type& type) {
+  for (const Format& format : kFormats) {
+    if (type.name.starts_with(format.prefix)) return format;
+  }
+  throw Unsupported{};
+}
+
+Value flush_value(Builder& builder, Value value) {
+  const bool wide = value.width == Width::k64;
+  return builder.apply(wide ? lanewise<flush_subnormal<double>> : lanewise<flush_subnormal<float>>,
+                       {value});
+}
+
+}  // namespace
+
+Limits take_limits(Opcode& opcode) {
+  return {opcode.take("ftz"), opcode.take("sat"), opcode.take("relu"), opcode.take("satfinite")};
+}
+
+Value read_float(Builder& builder, size_t index, const Type& type, bool flush, size_t part) {
+  Value value = builder.read(index, type.width());
+  if (type.kind == TypeKind::kFloat) return flush ? flush_value(builder, value) : value;
+  if (part == 1) {
+    value = builder.apply(type.bits == 32 ? lanewise<upper_half> : lanewise<upper_byte>, {value});
+  }
+  const bool half = type.name.starts_with("f16");
+  if (flush && half) value = builder.apply(lanewise<flush_half>, {value});
+  value = builder.apply(format_of(type).widen, {value});
+  return flush && !half ? flush_value(builder, value) : value;
+}
+
+Value finish_float(Builder& builder, Value value, const Type& type, const Limits& limits,
+                   Rounding rounding) {
+  const bool half = type.name.starts_with("f16");
+  if (limits.flush && !half) value = flush_value(builder, value);
+  if (limits.unit) {
+    value = builder.apply(
+        type.bits == 64 ? lanewise<clamp_to_unit<double>> : lanewise<clamp_to_unit<float>>,
+        {value});
+  }
+  if (limits.relu) value = builder.apply(lanewise<relu>, {value});
+  if (type.kind == TypeKind::kFloat) {
+    if (limits.finite) throw Unsupported{};
+    return value;
+  }
+
+  const Format& format = format_of(type);
+  if (rounding == Rounding::kNearest && !limits.finite && format.narrow_to_nearest.row != nullptr) {
+    value = builder.apply(format.narrow_to_nearest, {value});
+  } else {
+    value = builder.apply(format.narrow, {value, builder.constant(static_cast<uint64_t>(rounding)),
+                                          builder.constant(limits.finite ? 1 : 0)});
+  }
+  return limits.flush && half ? builder.apply(lanewise<flush_half>, {value}) : value;
+}
+
+Value join_pair(Builder& builder, const Type& type, Value low, Value high) {
+  return builder.apply(type.bits == 32 ? lanewise<join_halves> : lanewise<join_bytes>, {low, high});
+}
+
+}  // namespace lockstep::sim::exec

@@ -1,0 +1,300 @@
+// Integer arithmetic. Sums and low products are done unsigned, where C++ lets them wrap; 16-bit
+// forms share the 32-bit function wherever the low bits come out the same.
+#include <algorithm>
+#include <cstdint>
+#include <limits>
+#include <type_traits>
+
+#include "harness/simulator/exec/instructions/families.h"
+
+namespace lockstep::sim::exec {
+namespace {
+
+template <typename T>
+struct Doubled;
+template <>
+struct Doubled<int16_t> : std::type_identity<int32_t> {};
+template <>
+struct Doubled<uint16_t> : std::type_identity<uint32_t> {};
+template <>
+struct Doubled<int32_t> : std::type_identity<int64_t> {};
+template <>
+struct Doubled<uint32_t> : std::type_identity<uint64_t> {};
+template <>
+struct Doubled<int64_t> : std::type_identity<__int128_t> {};
+template <>
+struct Doubled<uint64_t> : std::type_identity<__uint128_t> {};
+template <typename T>
+using Wide = typename Doubled<T>::type;
+template <typename T>
+using Unsigned = std::make_unsigned_t<T>;
+
+template <typename T>
+T add(T a, T b) {
+  return a + b;
+}
+template <typename T>
+T sub(T a, T b) {
+  return a - b;
+}
+template <typename T>
+T neg(T a) {
+  return 0 - a;
+}
+template <typename T>
+T mul_lo(T a, T b) {
+  return a * b;
+}
+template <typename T>
+T mad_lo(T a, T b, T c) {
+  return a * b + c;
+}
+template <typename T>
+T min(T a, T b) {
+  return a < b ? a : b;
+}
+template <typename T>
+T max(T a, T b) {
+  return a < b ? b : a;
+}
+template <typename T>
+Unsigned<T> abs(T a) {
+  return a < 0 ? neg<Unsigned<T>>(a) : a;
+}
+template <typename T>
+Wide<T> mul_wide(T a, T b) {
+  return Wide<T>{a} * Wide<T>{b};
+}
+template <typename T>
+T mul_hi(T a, T b) {
+  return static_cast<T>(mul_wide(a, b) >> 8 * sizeof(T));
+}
+
+template <typename T>
+Unsigned<T> mad_hi(T a, T b, Unsigned<T> c) {
+  return static_cast<Unsigned<T>>(mul_hi(a, b)) + c;
+}
+
+template <typename T>
+Unsigned<Wide<T>> mad_wide(T a, T b, Unsigned<Wide<T>> c) {
+  return static_cast<Unsigned<Wide<T>>>(mul_wide(a, b)) + c;
+}
+
+int32_t saturate(int64_t value) { return std::clamp<int64_t>(value, INT32_MIN, INT32_MAX); }
+int32_t add_sat(int32_t a, int32_t b) { return saturate(int64_t{a} + b); }
+int32_t sub_sat(int32_t a, int32_t b) { return saturate(int64_t{a} - b); }
+
+template <typename T, int kShift>
+uint32_t mul24(T a, T b) {
+  const auto low_bits = [](T value) {
+    return static_cast<T>(static_cast<uint32_t>(value) << 8) >> 8;
+  };
+  return static_cast<uint32_t>(mul_wide<T>(low_bits(a), low_bits(b)) >> kShift);
+}
+
+template <typename T>
+uint32_t mad24_lo(T a, T b, uint32_t c) {
+  return mul24<T, 0>(a, b) + c;
+}
+
+template <typename T>
+Unsigned<T> sad(T a, T b, Unsigned<T> c) {
+  return sub<Unsigned<T>>(max(a, b), min(a, b)) + c;
+}
+
+// PTX leaves division by zero unspecified; here it gives all ones. Up to 32 bits, the quotient of
+// two doubles truncates to the right answer, and unlike an integer division it is vectorised.
+template <typename T>
+T div(T a, T b) {
+  const bool negates = std::is_signed_v<T> && b == static_cast<T>(-1);
+  const T divisor = b == 0 || negates ? 1 : b;
+  using Quotient = std::conditional_t<sizeof(T) == 8, T, double>;
+  const auto quotient = static_cast<T>(static_cast<Quotient>(a) / static_cast<Quotient>(divisor));
+  if (b == 0) return static_cast<T>(-1);
+  return negates ? static_cast<T>(neg<Unsigned<T>>(a)) : quotient;
+}
+
+template <typename T>
+Unsigned<T> rem(T a, T b) {
+  return static_cast<uint64_t>(a) - static_cast<uint64_t>(div(a, b)) * static_cast<uint64_t>(b);
+}
+
+template <typename A, typename B>
+uint32_t dp4a(uint32_t a, uint32_t b, uint32_t c) {
+  for (int shift = 0; shift < 32; shift += 8) {
+    c += static_cast<A>(a >> shift) * static_cast<B>(b >> shift);
+  }
+  return c;
+}
+
+template <typename A, typename B, int kShift>
+uint32_t dp2a(uint32_t a, uint32_t b, uint32_t c) {
+  return c + static_cast<A>(a) * static_cast<B>(b >> kShift) +
+         static_cast<A>(a >> 16) * static_cast<B>(b >> (kShift + 8));
+}
+
+template <auto kFunction, typename T>
+uint32_t on_both_halves(uint32_t a, uint32_t b) {
+  const auto low = static_cast<uint16_t>(kFunction(static_cast<T>(a), static_cast<T>(b)));
+  const auto high =
+      static_cast<uint16_t>(kFunction(static_cast<T>(a >> 16), static_cast<T>(b >> 16)));
+  return uint32_t{high} << 16 | low;
+}
+
+int32_t min_relu(int32_t a, int32_t b) { return max(min(a, b), 0); }
+int32_t max_relu(int32_t a, int32_t b) { return max(max(a, b), 0); }
+
+constexpr Definition kDefinitions[] = {
+    {"add", "s32|u32|s16|u16", lanewise<add<uint32_t>>},
+    {"add", "s64|u64", lanewise<add<uint64_t>>},
+    {"add", "sat.s32", lanewise<add_sat>},
+    {"add", "s16x2|u16x2", lanewise<on_both_halves<add<uint16_t>, uint16_t>>},
+    {"sub", "s32|u32|s16|u16", lanewise<sub<uint32_t>>},
+    {"sub", "s64|u64", lanewise<sub<uint64_t>>},
+    {"sub", "sat.s32", lanewise<sub_sat>},
+    {"neg", "s32|s16", lanewise<neg<uint32_t>>},
+    {"neg", "s64", lanewise<neg<uint64_t>>},
+    {"abs", "s16", lanewise<abs<int16_t>>},
+    {"abs", "s32", lanewise<abs<int32_t>>},
+    {"abs", "s64", lanewise<abs<int64_t>>},
+    {"mul", "lo.s32|u32|s16|u16", lanewise<mul_lo<uint32_t>>},
+    {"mul", "lo.s64|u64", lanewise<mul_lo<uint64_t>>},
+    {"mul", "wide.s32", lanewise<mul_wide<int32_t>>},
+    {"mul", "wide.u32", lanewise<mul_wide<uint32_t>>},
+    {"mul", "wide.s16", lanewise<mul_wide<int16_t>>},
+    {"mul", "wide.u16", lanewise<mul_wide<uint16_t>>},
+    {"mul", "hi.s16", lanewise<mul_hi<int16_t>>},
+    {"mul", "hi.u16", lanewise<mul_hi<uint16_t>>},
+    {"mul", "hi.s32", lanewise<mul_hi<int32_t>>},
+    {"mul", "hi.u32", lanewise<mul_hi<uint32_t>>},
+    {"mul", "hi.s64", lanewise<mul_hi<int64_t>>},
+    {"mul", "hi.u64", lanewise<mul_hi<uint64_t>>},
+    {"mad", "lo.s32|u32|s16|u16", lanewise<mad_lo<uint32_t>>},
+    {"mad", "lo.s64|u64", lanewise<mad_lo<uint64_t>>},
+    {"mad", "wide.s32", lanewise<mad_wide<int32_t>>},
+    {"mad", "wide.u32", lanewise<mad_wide<uint32_t>>},
+    {"mad", "wide.s16", lanewise<mad_wide<int16_t>>},
+    {"mad", "wide.u16", lanewise<mad_wide<uint16_t>>},
+    {"mad", "hi.s32", lanewise<mad_hi<int32_t>>},
+    {"mad", "hi.u32", lanewise<mad_hi<uint32_t>>},
+    {"mad", "hi.s64", lanewise<mad_hi<int64_t>>},
+    {"mad", "hi.u64", lanewise<mad_hi<uint64_t>>},
+    {"mul24", "lo.s32", lanewise<mul24<int32_t, 0>>},
+    {"mul24", "lo.u32", lanewise<mul24<uint32_t, 0>>},
+    {"mul24", "hi.s32", lanewise<mul24<int32_t, 16>>},
+    {"mul24", "hi.u32", lanewise<mul24<uint32_t, 16>>},
+    {"mad24", "lo.s32", lanewise<mad24_lo<int32_t>>},
+    {"mad24", "lo.u32", lanewise<mad24_lo<uint32_t>>},
+    {"sad", "s32", lanewise<sad<int32_t>>},
+    {"sad", "u32", lanewise<sad<uint32_t>>},
+    {"div", "s16", lanewise<div<int16_t>>},
+    {"div", "u16", lanewise<div<uint16_t>>},
+    {"div", "s32", lanewise<div<int32_t>>},
+    {"div", "u32", lanewise<div<uint32_t>>},
+    {"div", "s64", lanewise<div<int64_t>>},
+    {"div", "u64", lanewise<div<uint64_t>>},
+    {"rem", "s16", lanewise<rem<int16_t>>},
+    {"rem", "u16", lanewise<rem<uint16_t>>},
+    {"rem", "s32", lanewise<rem<int32_t>>},
+    {"rem", "u32", lanewise<rem<uint32_t>>},
+    {"rem", "s64", lanewise<rem<int64_t>>},
+    {"rem", "u64", lanewise<rem<uint64_t>>},
+    {"min", "s16", lanewise<min<int16_t>>},
+    {"min", "u16", lanewise<min<uint16_t>>},
+    {"min", "s32", lanewise<min<int32_t>>},
+    {"min", "u32", lanewise<min<uint32_t>>},
+    {"min", "s64", lanewise<min<int64_t>>},
+    {"min", "u64", lanewise<min<uint64_t>>},
+    {"min", "relu.s32", lanewise<min_relu>},
+    {"min", "s16x2", lanewise<on_both_halves<min<int16_t>, int16_t>>},
+    {"min", "u16x2", lanewise<on_both_halves<min<uint16_t>, uint16_t>>},
+    {"max", "s16", lanewise<max<int16_t>>},
+    {"max", "u16", lanewise<max<uint16_t>>},
+    {"max", "s32", lanewise<max<int32_t>>},
+    {"max", "u32", lanewise<max<uint32_t>>},
+    {"max", "s64", lanewise<max<int64_t>>},
+    {"max", "u64", lanewise<max<uint64_t>>},
+    {"max", "relu.s32", lanewise<max_relu>},
+    {"max", "s16x2", lanewise<on_both_halves<max<int16_t>, int16_t>>},
+    {"max", "u16x2", lanewise<on_both_halves<max<uint16_t>, uint16_t>>},
+    // Modifiers match in any order, so these cannot express mixed signedness.
+    {"dp4a", "s32.s32", lanewise<dp4a<int8_t, int8_t>>},
+    {"dp4a", "u32.u32", lanewise<dp4a<uint8_t, uint8_t>>},
+    {"dp2a", "lo.s32.s32", lanewise<dp2a<int16_t, int8_t, 0>>},
+    {"dp2a", "lo.u32.u32", lanewise<dp2a<uint16_t, uint8_t, 0>>},
+    {"dp2a", "hi.s32.s32", lanewise<dp2a<int16_t, int8_t, 16>>},
+    {"dp2a", "hi.u32.u32", lanewise<dp2a<uint16_t, uint8_t, 16>>},
+};
+
+template <typename T>
+T add_carry(T a, T b, uint32_t carry) {
+  return a + b + carry;
+}
+template <typename T>
+T sub_borrow(T a, T b, uint32_t borrow) {
+  return a - b - borrow;
+}
+
+template <typename T>
+uint32_t carry_out(T a, T b, uint32_t carry) {
+  return a + b < a || a + b + carry < carry ? 1 : 0;
+}
+
+template <typename T>
+uint32_t borrow_out(T a, T b, uint32_t borrow) {
+  return a < b || a - b < borrow ? 1 : 0;
+}
+
+struct CarryFunctions {
+  LaneFunction result;
+  LaneFunction carry;
+};
+template <typename T>
+constexpr CarryFunctions kAddOrSubtract[] = {{lanewise<add_carry<T>>, lanewise<carry_out<T>>},
+                                             {lanewise<sub_borrow<T>>, lanewise<borrow_out<T>>}};
+
+Value multiply_for_carry(Builder& builder, Value a, Value b, const Type& type) {
+  const bool wide = type.bits == 64;
+  if (builder.opcode.require_one_of({"lo", "hi"}) == 0) {
+    return builder.apply(wide ? lanewise<mul_lo<uint64_t>> : lanewise<mul_lo<uint32_t>>, {a, b});
+  }
+  if (type.is_signed()) {
+    return builder.apply(wide ? lanewise<mul_hi<int64_t>> : lanewise<mul_hi<int32_t>>, {a, b});
+  }
+  return builder.apply(wide ? lanewise<mul_hi<uint64_t>> : lanewise<mul_hi<uint32_t>>, {a, b});
+}
+
+// add.cc, addc, sub.cc, subc, mad.cc and madc.
+bool decode_with_carry(Builder& builder) {
+  const std::string_view name = builder.opcode.name();
+  const bool takes_carry = name == "addc" || name == "subc" || name == "madc";
+  const bool plain = name == "add" || name == "sub" || name == "mad";
+  if (!takes_carry && !(plain && builder.opcode.has("cc"))) return false;
+
+  const Type type = builder.opcode.take_type();
+  if (!type.is_integer() || type.bits < 32) throw Unsupported{};
+  Value a = builder.read(1, type.width());
+  Value b = builder.read(2, type.width());
+  if (name.starts_with("mad")) {
+    a = multiply_for_carry(builder, a, b, type);
+    b = builder.read(3, type.width());
+  }
+  const Value flag = {Draft::kCarry, Width::k32};
+  const Value carry = takes_carry ? flag : builder.constant(0);
+  const size_t row = name.starts_with("sub") ? 1 : 0;
+  const CarryFunctions& functions =
+      type.bits == 64 ? kAddOrSubtract<uint64_t>[row] : kAddOrSubtract<uint32_t>[row];
+  const Value result = builder.apply(functions.result, {a, b, carry});
+  if (builder.opcode.take("cc"))
+    builder.assign(flag, builder.apply(functions.carry, {a, b, carry}));
+  builder.write(0, result);
+  return true;
+}
+
+}  // namespace
+
+bool decode_integer(Builder& builder) {
+  return builder.decode_by(kDefinitions) || decode_with_carry(builder);
+}
+
+}  // namespace lockstep::sim::exec

@@ -1,0 +1,288 @@
+// ld, st, cp.async, fences and cache hints.
+#include <immintrin.h>
+
+#include <cstring>
+#include <type_traits>
+
+#include "harness/simulator/exec/instructions/families.h"
+#include "harness/simulator/exec/machine/access.h"
+#include "harness/simulator/exec/machine/async_copies.h"
+
+namespace lockstep::sim::exec {
+namespace {
+
+template <typename T>
+using LaneOf = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
+
+template <typename T, size_t kCount>
+void gather(const Row<std::byte*>& places, const std::array<Row<LaneOf<T>>*, kCount>& rows) {
+  for (size_t i = 0; i < kCount; ++i) {
+    Row<LaneOf<T>>& row = *rows[i];
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): a signed byte is meant to be extended.
+      row[lane] = static_cast<LaneOf<T>>(reinterpret_cast<const T*>(places[lane])[i]);
+    }
+  }
+}
+
+// The commonest load of all: eight lanes' vectors at a time are transposed into four rows.
+template <>
+void gather<uint32_t, 4>(const Row<std::byte*>& places, const std::array<Row<uint32_t>*, 4>& rows) {
+  for (uint32_t lane = 0; lane < kWarpSize; lane += 8) {
+    const auto two_lanes = [&](uint32_t i) {
+      return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(places[lane + i + 4]),
+                                 reinterpret_cast<const __m128i*>(places[lane + i]));
+    };
+    const __m256i lanes[] = {two_lanes(0), two_lanes(1), two_lanes(2), two_lanes(3)};
+    const __m256i xy01 = _mm256_unpacklo_epi32(lanes[0], lanes[1]);
+    const __m256i zw01 = _mm256_unpackhi_epi32(lanes[0], lanes[1]);
+    const __m256i xy23 = _mm256_unpacklo_epi32(lanes[2], lanes[3]);
+    const __m256i zw23 = _mm256_unpackhi_epi32(lanes[2], lanes[3]);
+    const auto part = [&](size_t i) { return reinterpret_cast<__m256i*>(&(*rows[i])[lane]); };
+    *part(0) = _mm256_unpacklo_epi64(xy01, xy23);
+    *part(1) = _mm256_unpackhi_epi64(xy01, xy23);
+    *part(2) = _mm256_unpacklo_epi64(zw01, zw23);
+    *part(3) = _mm256_unpackhi_epi64(zw01, zw23);
+  }
+}
+
+template <typename T, size_t kCount>
+void load(Context& context, const Instruction& instruction, LaneMask lanes) {
+  Places places;
+  locate(context, instruction,
+         {.space = instruction.space,
+          .size_bytes = sizeof(T) * kCount,
+          .used_bytes = instruction.used_bytes},
+         lanes, places);
+  if (instruction.ordering != Ordering::kPlain) context.poll(instruction);
+
+  const bool whole_rows = lanes == context.warp->alive;
+  std::array<Row<LaneOf<T>>, kCount> staged;
+  std::array<Row<LaneOf<T>>*, kCount> rows;
+  for (size_t i = 0; i < kCount; ++i) {
+    std::byte* result = context.registers + instruction.results[i];
+    rows[i] = whole_rows ? reinterpret_cast<Row<LaneOf<T>>*>(result) : &staged[i];
+  }
+  gather<T, kCount>(places.lanes, rows);
+  for (size_t i = 0; i < kCount && !whole_rows; ++i) {
+    context.set_result(instruction, i, staged[i], lanes);
+  }
+}
+
+// A kernel parameter at a known offset, which the decoder has checked.
+template <typename T>
+void load_parameter(Context& context, const Instruction& instruction, LaneMask lanes) {
+  const std::byte* parameter = context.launch.parameters.data() + instruction.offset;
+  for (size_t i = 0; i < instruction.result_count; ++i) {
+    T value;
+    std::memcpy(&value, parameter + i * sizeof value, sizeof value);
+    Row<LaneOf<T>> row;
+    row.fill(static_cast<LaneOf<T>>(value));
+    context.set_result(instruction, i, row, lanes);
+  }
+}
+
+template <typename T, size_t kCount>
+void store(Context& context, const Instruction& instruction, LaneMask lanes) {
+  std::array<const LaneOf<T>*, kCount> rows;
+  for (size_t i = 0; i < kCount; ++i)
+    rows[i] = context.source<LaneOf<T>>(instruction, i + 1).data();
+  alignas(32) std::array<T, kWarpSize * kCount> values;
+#pragma GCC ivdep
+  for (size_t lane = 0; lane < kWarpSize; ++lane) {
+    for (size_t i = 0; i < kCount; ++i) values[lane * kCount + i] = static_cast<T>(rows[i][lane]);
+  }
+  const Access access{.space = instruction.space,
+                      .kind = AccessKind::kStore,
+                      .size_bytes = sizeof(T) * kCount,
+                      .values = reinterpret_cast<const std::byte*>(values.data())};
+  Places places;
+  locate(context, instruction, access, lanes, places);
+  write_places(context, places.lanes, access.values, access.size_bytes, lanes);
+}
+
+struct Handlers {
+  std::array<Handler, 3> loads;  // of one, two and four elements
+  std::array<Handler, 3> stores;
+  Handler parameter;
+};
+
+template <typename T, typename Bits = std::make_unsigned_t<T>>
+constexpr Handlers kHandlers = {{load<T, 1>, load<T, 2>, load<T, 4>},
+                                {store<Bits, 1>, store<Bits, 2>, store<Bits, 4>},
+                                load_parameter<T>};
+
+const Handlers& handlers_of(const Type& type) {
+  if (type.bits == 8) return type.is_signed() ? kHandlers<int8_t> : kHandlers<uint8_t>;
+  if (type.bits == 16) return type.is_signed() ? kHandlers<int16_t> : kHandlers<uint16_t>;
+  if (type.bits == 1) throw Unsupported{};
+  return type.bits == 32 ? kHandlers<uint32_t> : kHandlers<uint64_t>;
+}
+
+// The offset of a load from within a kernel's named parameter.
+std::optional<int64_t> parameter_offset(Builder& builder, uint64_t size_bytes) {
+  const ptx::Operand& brackets = builder.operand(1);
+  if (brackets.elements.size() != 1) return std::nullopt;
+  const std::optional<Symbol> symbol = builder.symbol(brackets.elements[0]);
+  const uint64_t offset = brackets.elements[0].offset;
+  const bool inside = symbol && symbol->space == AddressSpace::kParam &&
+                      offset < symbol->size_bytes && size_bytes <= symbol->size_bytes - offset;
+  return inside ? std::optional<int64_t>(symbol->address + offset) : std::nullopt;
+}
+
+void decode_load_or_store(Builder& builder, bool is_load) {
+  const MemoryModifiers modifiers = take_memory_modifiers(builder.opcode);
+  const std::optional<size_t> vector = builder.opcode.take_one_of({"v2", "v4"});
+  const size_t log_count = vector ? *vector + 1 : 0;
+  const Type type = builder.opcode.take_type();
+  const Handlers& handlers = handlers_of(type);
+  const std::span<const ptx::Operand> data = builder.parts(is_load ? 0 : 1, size_t{1} << log_count);
+  if (!is_load) {
+    std::vector<Value> values;
+    for (const ptx::Operand& part : data) values.push_back(builder.read(part, type.width()));
+    emit_access(builder, handlers.stores[log_count], modifiers, 0, values);
+    return;
+  }
+  if (const std::optional<int64_t> offset =
+          parameter_offset(builder, type.bits / 8 * data.size())) {
+    builder.emit(handlers.parameter).offset = *offset;
+  } else {
+    const uint32_t used_bytes = builder.statement().used_bytes_mask;
+    emit_access(builder, handlers.loads[log_count], modifiers, 1).used_bytes =
+        used_bytes != 0 ? used_bytes : kAllBytes;
+  }
+  builder.write_results(data, type.width(), type.is_signed());
+}
+
+void commit_group(Context& context, const Instruction& /*instruction*/, LaneMask lanes) {
+  commit_copies(context, lanes);
+}
+
+void wait_for_groups(Context& context, const Instruction& instruction, LaneMask lanes) {
+  complete_copies(context, lanes, static_cast<int32_t>(instruction.offset));
+}
+
+uint32_t size_unless_ignored(uint32_t size, bool ignored) { return ignored ? 0 : size; }
+uint64_t add_offset(uint64_t address, uint64_t offset) { return address + offset; }
+
+void decode_async_copy(Builder& builder) {
+  const size_t hint_operands = builder.opcode.has("L2::cache_hint") ? 1 : 0;
+  if (!builder.opcode.take("global")) throw Unsupported{};
+  const MemoryModifiers modifiers = take_memory_modifiers(builder.opcode);
+  const uint64_t size = builder.integer(2);
+  if (modifiers.space != AddressSpace::kShared || (size != 4 && size != 8 && size != 16)) {
+    throw Unsupported{};
+  }
+  Value read_size = builder.constant(size);
+  if (builder.operand_count() > 3 + hint_operands) {
+    read_size = builder.is_predicate(builder.operand(3))
+                    ? builder.apply(lanewise<size_unless_ignored>,
+                                    {read_size, builder.read(3, Width::kPredicate)})
+                    : builder.read(3, Width::k32);
+  }
+  const Address from = builder.address(1, AddressSpace::kGlobal);
+  const Value source = from.offset == 0
+                           ? from.base
+                           : builder.apply(lanewise<add_offset>,
+                                           {from.base, builder.constant(from.offset, Width::k64)});
+  emit_access(builder, issue_copy, modifiers, 0, std::array{source, read_size}).variant =
+      static_cast<uint8_t>(size);
+}
+
+void decode_cp(Builder& builder) {
+  if (!builder.opcode.take("async")) throw Unsupported{};
+  if (builder.opcode.take("commit_group")) {
+    builder.emit(commit_group);
+  } else if (builder.opcode.take("wait_group")) {
+    const uint64_t newest = std::min<uint64_t>(builder.integer(0), INT32_MAX);
+    builder.emit(wait_for_groups).offset = static_cast<int64_t>(newest);
+  } else if (builder.opcode.take("wait_all")) {
+    builder.emit(commit_group);
+    builder.emit(wait_for_groups);
+  } else {
+    decode_async_copy(builder);
+  }
+}
+
+void fence(Context& context, const Instruction& instruction, LaneMask lanes) {
+  if (context.observer == nullptr) return;
+  context.observer->on_fence(context.warp->id, lanes, instruction.ordering, instruction.scope);
+}
+
+void decode_fence(Builder& builder) {
+  // These order other proxies, or an mbarrier's set-up within a cluster: we model neither.
+  if (builder.opcode.take_all("proxy.alias|async.global|shared::cta|shared::cluster?") ||
+      builder.opcode.take_all("mbarrier_init.release.cluster")) {
+    return;
+  }
+  builder.opcode.take("sc");
+  const MemoryModifiers modifiers = take_memory_modifiers(builder.opcode);
+  Instruction& step = builder.emit(fence);
+  step.scope = modifiers.scope;
+  step.ordering =
+      modifiers.ordering == Ordering::kPlain ? Ordering::kAcquireRelease : modifiers.ordering;
+}
+
+}  // namespace
+
+MemoryModifiers take_memory_modifiers(Opcode& opcode) {
+  using enum AddressSpace;
+  MemoryModifiers modifiers;
+  if (const auto space = opcode.take_one_of({"global", "const", "shared", "shared::cta", "local",
+                                             "param", "param::entry", "param::func"})) {
+    modifiers.space =
+        std::array{kGlobal, kGlobal, kShared, kShared, kLocal, kParam, kParam, kParam}[*space];
+  }
+  if (const auto ordering =
+          opcode.take_one_of({"weak", "relaxed", "acquire", "release", "acq_rel"})) {
+    modifiers.ordering = static_cast<Ordering>(*ordering);
+  }
+  if (const auto scope = opcode.take_one_of({"cta", "cluster", "gpu", "gl", "sys"})) {
+    using enum Scope;
+    modifiers.scope = std::array{kBlock, kBlock, kDevice, kDevice, kSystem}[*scope];
+  }
+  if (opcode.take("volatile")) {
+    modifiers.ordering = Ordering::kRelaxed;
+    modifiers.scope = Scope::kSystem;
+  }
+  // There are no caches here, so hints to them change nothing.
+  opcode.take("nc");
+  opcode.take_one_of({"ca", "cg", "cs", "lu", "cv", "wb", "wt"});
+  opcode.take_prefixed("L1");
+  opcode.take_prefixed("L2");
+  return modifiers;
+}
+
+Instruction& emit_access(Builder& builder, Handler handler, const MemoryModifiers& modifiers,
+                         size_t index, std::span<const Value> other_sources) {
+  const Address address = builder.address(index, modifiers.space);
+  std::vector<Value> sources = {address.base};
+  sources.insert(sources.end(), other_sources.begin(), other_sources.end());
+  Instruction& step = builder.emit(handler, sources);
+  step.offset = address.offset;
+  step.space = address.space;
+  step.ordering = modifiers.ordering;
+  step.scope = modifiers.scope;
+  return step;
+}
+
+bool decode_load_store(Builder& builder) {
+  const std::string_view name = builder.opcode.name();
+  if (name == "ld" || name == "ldu" || name == "st") {
+    decode_load_or_store(builder, name != "st");
+  } else if (name == "cp" && !builder.opcode.has("mbarrier")) {
+    decode_cp(builder);
+  } else if (name == "fence" || name == "membar") {
+    decode_fence(builder);
+  } else if (name == "prefetch" || name == "prefetchu") {
+    take_memory_modifiers(builder.opcode);
+  } else if (name == "createpolicy") {
+    builder.opcode.take_prefixed("");
+    builder.write(0, builder.constant(0, Width::k64));
+  } else {
+    return false;
+  }
+  return true;
+}
+
+}  // namespace lockstep::sim::exec

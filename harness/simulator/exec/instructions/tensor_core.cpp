@@ -1,0 +1,183 @@
+// A tensor core adds a block of exact products, and c, in fixed point. The largest exponent among
+// them sets the last bit that is kept; each term is cut there, and the exact sum is cut to fp32.
+#include "harness/simulator/exec/instructions/tensor_core.h"
+
+#include <immintrin.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "harness/simulator/exec/instructions/float_formats.h"
+
+namespace lockstep::sim::exec {
+namespace {
+
+constexpr uint32_t kRows = MatrixOperands::kRows;
+constexpr uint32_t kColumns = MatrixOperands::kColumns;
+constexpr uint32_t kMaxDepth = MatrixOperands::kMaxDepth;
+constexpr uint32_t kOutputs = kRows * kColumns;
+
+struct Rule {
+  uint32_t block_products;
+  int32_t fraction_bits;
+  int32_t least_exponent;
+};
+constexpr Rule kAmpere = {.block_products = 8, .fraction_bits = 24, .least_exponent = -132};
+constexpr Rule kHopper = {.block_products = 16, .fraction_bits = 25, .least_exponent = -133};
+
+// Low enough that a zero never sets the exponent, even times the largest number.
+constexpr int32_t kExponentOfZero = -1000;
+constexpr int32_t kBFractionBits = 10;
+
+// Each value is significand * 2^(exponent - fraction bits), with the sign on the significand.
+template <size_t kCount>
+struct Split {
+  alignas(32) std::array<int32_t, kCount> significands;
+  alignas(32) std::array<int32_t, kCount> exponents;
+  bool all_finite;
+};
+
+// A subnormal counts at the format's least exponent.
+template <int kExponentBits, int kFractionBits, typename Code, size_t kCount>
+void split(const std::array<Code, kCount>& codes, int32_t fraction_bits, Split<kCount>& out) {
+  constexpr int32_t kSignShift = kExponentBits + kFractionBits;
+  constexpr int32_t kTopExponent = (1 << kExponentBits) - 1;
+  int32_t largest = 0;
+#pragma GCC ivdep
+  for (size_t i = 0; i < kCount; ++i) {
+    const auto magnitude = static_cast<int32_t>(codes[i] & ((1U << kSignShift) - 1));
+    const int32_t biased = std::max(magnitude >> kFractionBits, 1);
+    const int32_t significand = (magnitude - ((biased - 1) << kFractionBits))
+                                << (fraction_bits - kFractionBits);
+    out.significands[i] = codes[i] >> kSignShift != 0 ? -significand : significand;
+    out.exponents[i] = magnitude == 0 ? kExponentOfZero : biased - kTopExponent / 2;
+    largest = std::max(largest, biased);
+  }
+  out.all_finite = largest != kTopExponent;
+}
+
+template <size_t kCount>
+void split_inputs(const std::array<uint16_t, kCount>& codes, MatrixType type, int32_t fraction_bits,
+                  Split<kCount>& out) {
+  if (type == MatrixType::kHalf) {
+    split<5, 10>(codes, fraction_bits, out);
+  } else {
+    split<8, 7>(codes, fraction_bits, out);
+  }
+}
+
+__m256i load(const int32_t& first) {
+  return _mm256_load_si256(reinterpret_cast<const __m256i*>(&first));
+}
+void store(int32_t& first, __m256i values) {
+  _mm256_store_si256(reinterpret_cast<__m256i*>(&first), values);
+}
+
+// The magnitude loses its low bits. A shift of 32 or more gives zero.
+__m256i cut(__m256i significands, __m256i shifts) {
+  return _mm256_sign_epi32(_mm256_srlv_epi32(_mm256_abs_epi32(significands), shifts), significands);
+}
+
+// Seventeen terms could overflow 32 bits, so even and odd k are summed apart.
+struct Sums {
+  alignas(32) std::array<int32_t, kOutputs> even;
+  alignas(32) std::array<int32_t, kOutputs> odd;
+  alignas(32) std::array<int32_t, kOutputs> exponents;
+};
+
+// A vector holds the eight columns of one row.
+void add_terms(const Split<kRows * kMaxDepth>& a, const Split<kMaxDepth * kColumns>& b,
+               const Split<kOutputs>& c, size_t first_k, size_t end_k, const Rule& rule,
+               Sums& sums) {
+  for (size_t row = 0; row < kRows; ++row) {
+    const auto exponents = [&](size_t k) {
+      return _mm256_add_epi32(_mm256_set1_epi32(a.exponents[row * kMaxDepth + k]),
+                              load(b.exponents[k * kColumns]));
+    };
+    const __m256i c_exponents = load(c.exponents[row * kColumns]);
+    __m256i top = _mm256_max_epi32(c_exponents, _mm256_set1_epi32(rule.least_exponent));
+    for (size_t k = first_k; k < end_k; ++k) top = _mm256_max_epi32(top, exponents(k));
+
+    const auto term = [&](size_t k) {
+      const __m256i products =
+          _mm256_mullo_epi32(_mm256_set1_epi32(a.significands[row * kMaxDepth + k]),
+                             load(b.significands[k * kColumns]));
+      return cut(products, _mm256_sub_epi32(top, exponents(k)));
+    };
+    __m256i even = cut(load(c.significands[row * kColumns]), _mm256_sub_epi32(top, c_exponents));
+    __m256i odd = _mm256_setzero_si256();
+    for (size_t k = first_k; k < end_k; k += 2) {
+      even = _mm256_add_epi32(even, term(k));
+      odd = _mm256_add_epi32(odd, term(k + 1));
+    }
+    store(sums.even[row * kColumns], even);
+    store(sums.odd[row * kColumns], odd);
+    store(sums.exponents[row * kColumns], top);
+  }
+}
+
+void cut_to_float(const Sums& sums, const Rule& rule, std::array<uint32_t, kOutputs>& out) {
+#pragma GCC ivdep
+  for (size_t i = 0; i < kOutputs; ++i) {
+    const int64_t scale_bits = int64_t{sums.exponents[i] - rule.fraction_bits + 1023} << 52;
+    const double exact =
+        (static_cast<double>(sums.even[i]) + sums.odd[i]) * std::bit_cast<double>(scale_bits);
+    const auto nearest = static_cast<float>(exact);
+    const bool went_up =
+        (std::abs(double{nearest}) > std::abs(exact)) & (std::abs(exact) < 0x1p128);
+    const uint32_t bits = std::bit_cast<uint32_t>(nearest) - (went_up ? 1 : 0);
+    out[i] = bits << 1 == 0 ? 0 : bits;
+  }
+}
+
+// Infinities and NaNs behave as in IEEE arithmetic, and there no finite term can matter. In double
+// precision no finite sum overflows, so a plain sum finds them.
+void overrule_if_not_finite(const MatrixOperands& operands, MatrixType type, size_t first_k,
+                            size_t end_k, std::array<uint32_t, kOutputs>& out) {
+  const auto widen = [type](uint16_t code) -> double {
+    return type == MatrixType::kHalf ? Half::widen(code) : BFloat16::widen(code);
+  };
+  std::array<double, kMaxDepth * kColumns> b;
+  std::ranges::transform(operands.b, b.begin(), widen);
+  for (size_t row = 0; row < kRows; ++row) {
+    std::array<double, kColumns> sums;
+    for (size_t n = 0; n < kColumns; ++n)
+      sums[n] = std::bit_cast<float>(operands.c[row * kColumns + n]);
+    for (size_t k = first_k; k < end_k; ++k) {
+      const double a = widen(operands.a[row * kMaxDepth + k]);
+      for (size_t n = 0; n < kColumns; ++n) sums[n] += a * b[k * kColumns + n];
+    }
+    for (size_t n = 0; n < kColumns; ++n) {
+      if (std::isfinite(sums[n])) continue;
+      out[row * kColumns + n] = std::bit_cast<uint32_t>(canonical(static_cast<float>(sums[n])));
+    }
+  }
+}
+
+}  // namespace
+
+void multiply_accumulate(MatrixOperands& operands, uint32_t depth, MatrixType type,
+                         TensorCoreFamily family) {
+  const Rule& rule = family == TensorCoreFamily::kHopper ? kHopper : kAmpere;
+  Split<kRows * kMaxDepth> a;
+  Split<kMaxDepth * kColumns> b;
+  split_inputs(operands.a, type, rule.fraction_bits - kBFractionBits, a);
+  split_inputs(operands.b, type, kBFractionBits, b);
+
+  for (uint32_t first_k = 0; first_k < depth; first_k += rule.block_products) {
+    const uint32_t end_k = std::min(first_k + rule.block_products, depth);
+    Split<kOutputs> c;
+    split<8, 23>(operands.c, rule.fraction_bits, c);
+    Sums sums;
+    add_terms(a, b, c, first_k, end_k, rule, sums);
+    std::array<uint32_t, kOutputs> result;
+    cut_to_float(sums, rule, result);
+    if (!a.all_finite || !b.all_finite || !c.all_finite) {
+      overrule_if_not_finite(operands, type, first_k, end_k, result);
+    }
+    operands.c = result;
+  }
+}
+
+}  // namespace lockstep::sim::exec

@@ -1,0 +1,223 @@
+#include "harness/simulator/exec/launch.h"
+
+#include <fmt/format.h>
+#include <xmmintrin.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "harness/simulator/exec/kernel.h"
+#include "harness/simulator/exec/machine/interpreter.h"
+#include "harness/simulator/exec/machine/watchdog.h"
+
+namespace lockstep::sim {
+namespace exec {
+namespace {
+
+// Long turns and few resident blocks keep registers in the cache. Races are found by
+// happens-before, so a finer interleaving would find no more of them.
+constexpr uint32_t kMinResidentBlocks = 2;
+constexpr uint32_t kMaxResidentBlocks = 4;
+constexpr uint32_t kMaxPassesPerRound = 8;
+constexpr uint32_t kMinQuantum = 64;
+constexpr uint32_t kMaxQuantum = 4096;
+
+// The program under test may have chosen to flush subnormals, or another rounding mode.
+class DefaultFloatEnvironment {
+ public:
+  DefaultFloatEnvironment() { _mm_setcsr(_MM_MASK_MASK); }
+  DefaultFloatEnvironment(const DefaultFloatEnvironment&) = delete;
+  DefaultFloatEnvironment& operator=(const DefaultFloatEnvironment&) = delete;
+  ~DefaultFloatEnvironment() { _mm_setcsr(saved_); }
+
+ private:
+  unsigned saved_ = _mm_getcsr();
+};
+
+// Starts blocks in index order, and gives their warps turns in an order that the seed chooses.
+class Scheduler {
+ public:
+  Scheduler(Context& context, BlockPool& pool)
+      : context_(context), pool_(pool), watchdog_(context), random_state_(context.launch.seed) {}
+
+  void run(LaunchOutcome& outcome) {
+    admit_up_to(between(kMinResidentBlocks, kMaxResidentBlocks));
+    while (!resident_.empty()) {
+      shuffle(resident_.data(), resident_.size());
+      for (Block*& block : resident_) {
+        if (!run_block(*block)) {
+          explain_deadlock(context_, {&block, 1}, outcome);
+          return;
+        }
+      }
+      replace_finished_blocks();
+
+      const bool more_can_start =
+          next_block_ < block_count_ && resident_.size() < context_.launch.max_resident_blocks;
+      const Watchdog::Verdict verdict = watchdog_.after_round(resident_, more_can_start);
+      if (verdict == Watchdog::Verdict::kStartMoreBlocks) {
+        admit_up_to(4 * resident_.size());
+      } else if (verdict != Watchdog::Verdict::kCarryOn) {
+        std::ranges::sort(resident_, {}, &Block::index);
+        explain_timeout(context_, resident_, verdict, outcome);
+        return;
+      }
+    }
+  }
+
+ private:
+  uint32_t between(uint32_t low, uint32_t high) {
+    random_state_ = scramble(random_state_);
+    return low + static_cast<uint32_t>((random_state_ >> 32) * (high - low + 1) >> 32);
+  }
+
+  template <typename T>
+  void shuffle(T* items, size_t count) {
+    for (uint32_t i = 1; i < count; ++i) std::swap(items[i], items[between(0, i)]);
+  }
+
+  // A finished block's slot goes straight to the next block, so the slots in use have no gaps for
+  // as long as there are blocks to start.
+  void admit_up_to(size_t count) {
+    count = std::min<size_t>(count, std::max(context_.launch.max_resident_blocks, 1U));
+    while (resident_.size() < count && next_block_ < block_count_) {
+      const size_t slot = resident_.size();
+      if (slot == pool_.size()) pool_.push_back(std::make_unique<Block>());
+      pool_[slot]->slot = static_cast<uint32_t>(slot);
+      resident_.push_back(pool_[slot].get());
+      start_next_block(*resident_.back());
+    }
+  }
+
+  void start_next_block(Block& block) {
+    const auto threads = static_cast<uint32_t>(context_.shape.block.volume());
+    block.index = next_block_++;
+    block.coordinates = context_.shape.grid.coordinates_of(block.index);
+    block.warp_count = (threads + kWarpSize - 1) / kWarpSize;
+    block.live_warps = UINT32_MAX >> (kMaxWarps - block.warp_count);
+    block.polled_global_memory = false;
+    for (const uint32_t id : LanesOf(std::exchange(block.busy_barriers, 0)))
+      block.barriers[id] = {};
+
+    const size_t lines = context_.shared_bytes / sizeof(CacheLine) + 1;
+    if (block.shared_memory.size() < lines) block.shared_memory.resize(lines);
+    context_.memory.junk().fill({block.shared(), context_.shared_bytes},
+                                context_.launch.seed + block.index);
+
+    if (block.warps.size() < block.warp_count) block.warps.resize(block.warp_count);
+    for (uint32_t index = 0; index < block.warp_count; ++index) {
+      const uint32_t lane_count = std::min(kWarpSize, threads - index * kWarpSize);
+      block.warps[index].id = {.slot = block.slot, .index = index};
+      start_warp(context_, block.warps[index], kAllLanes >> (kWarpSize - lane_count));
+    }
+    watchdog_.on_blocks_changed();
+    if (context_.observer != nullptr) {
+      context_.observer->on_block_begin({block.slot, block.index, block.shared()});
+    }
+  }
+
+  // False if its threads all wait for one another.
+  bool run_block(Block& block) {
+    for (uint32_t passes = between(1, kMaxPassesPerRound); passes > 0 && block.live_warps != 0;
+         --passes) {
+      std::array<Warp*, kMaxWarps> ready;
+      size_t count = 0;
+      for (const uint32_t index : LanesOf(block.live_warps)) {
+        if (block.warps[index].ready) ready[count++] = &block.warps[index];
+      }
+      if (count == 0) return false;
+      shuffle(ready.data(), count);
+      for (Warp* warp : std::span(ready.data(), count)) {
+        run_turn(context_, block, *warp, between(kMinQuantum, kMaxQuantum));
+        watchdog_.after_turn(*warp);
+      }
+    }
+    return true;
+  }
+
+  void replace_finished_blocks() {
+    for (Block* block : resident_) {
+      if (block->live_warps != 0) continue;
+      if (context_.observer != nullptr) context_.observer->on_block_end(block->slot);
+      watchdog_.on_blocks_changed();
+      if (next_block_ < block_count_) start_next_block(*block);
+    }
+    std::erase_if(resident_, [](const Block* block) { return block->live_warps == 0; });
+  }
+
+  Context& context_;
+  BlockPool& pool_;
+  Watchdog watchdog_;
+  uint64_t random_state_;
+  uint64_t block_count_ = context_.shape.grid.volume();
+  uint64_t next_block_ = 0;
+  std::vector<Block*> resident_;
+};
+
+void record_executions(Kernel& kernel) {
+  const Program& program = kernel.program;
+  std::vector<uint64_t>& executions = program.info->executions;
+  executions.resize(program.info->sites.size());
+  for (size_t i = 0; i < program.basic_blocks.size(); ++i) {
+    const uint64_t count = std::exchange(kernel.basic_block_counts[i], 0);
+    if (count == 0) continue;
+    const BasicBlock& block = program.basic_blocks[i];
+    for (uint64_t& total : std::span(executions).subspan(block.first_site, block.site_count)) {
+      total += count;
+    }
+  }
+}
+
+uint32_t shared_bytes_of(const KernelInfo& info, uint32_t dynamic_bytes) {
+  const bool unused = info.shared_variables.empty() && dynamic_bytes == 0;
+  return unused ? 0 : info.dynamic_shared_offset + dynamic_bytes;
+}
+
+LaunchOutcome execute(Kernel& kernel, const Launch& launch) {
+  const Program& program = kernel.program;
+  const LaunchEvent shape{.kernel = program.info,
+                          .grid = {launch.grid[0], launch.grid[1], launch.grid[2]},
+                          .block = {launch.block[0], launch.block[1], launch.block[2]},
+                          .dynamic_shared_bytes = launch.dynamic_shared_bytes};
+  Context context{.program = program,
+                  .launch = launch,
+                  .shape = shape,
+                  .memory = kernel.memory,
+                  .observer = launch.observer,
+                  .constants_end = reinterpret_cast<const std::byte*>(program.constants.data() +
+                                                                      program.constants.size()),
+                  .shared_bytes = shared_bytes_of(*program.info, launch.dynamic_shared_bytes),
+                  .basic_block_counts = kernel.basic_block_counts.data()};
+
+  LaunchOutcome outcome{.inexact = program.inexact};
+  if (launch.observer != nullptr) launch.observer->on_launch_begin(shape);
+  try {
+    const DefaultFloatEnvironment environment;
+    Scheduler(context, kernel.blocks).run(outcome);
+  } catch (const Fault& fault) {
+    outcome.status = fault.status;
+    outcome.message = fault.message;
+    outcome.actors = {thread_actor(shape, context.block->index,
+                                   context.warp->id.index * kWarpSize + fault.lane, fault.site,
+                                   "stops the kernel")};
+  }
+  record_executions(kernel);
+  if (launch.observer != nullptr) launch.observer->on_launch_end();
+  if (kernel.blocks.size() > kMaxResidentBlocks) kernel.blocks.resize(kMaxResidentBlocks);
+  outcome.printed = std::move(context.printed);
+  outcome.thread_instructions = context.thread_instructions;
+  return outcome;
+}
+
+}  // namespace
+}  // namespace exec
+
+LaunchOutcome run(Kernel& kernel, const Launch& launch) {
+  const std::vector<std::string>& unsupported = kernel.program.unsupported;
+  if (unsupported.empty()) return exec::execute(kernel, launch);
+  return {.status = LaunchStatus::kUnsupported,
+          .message = fmt::format("the simulator cannot run {}", fmt::join(unsupported, ", ")),
+          .unsupported = unsupported};
+}
+
+}  // namespace lockstep::sim

@@ -1,0 +1,254 @@
+#include "harness/simulator/exec/machine/access.h"
+
+#include <fmt/core.h>
+
+#include <bit>
+#include <cstring>
+
+namespace lockstep::sim::exec {
+namespace {
+
+// The addresses from `first` that one run of host bytes stands for.
+struct Region {
+  uint64_t first = 0;
+  uint64_t size_bytes = 0;
+  std::byte* bytes = nullptr;
+  uint64_t lane_stride = 0;
+};
+
+// Whether every lane is aligned and inside. It has no branches, so that it is vectorised.
+bool all_inside(const Row<uint64_t>& addresses, uint64_t first, uint64_t region_bytes,
+                uint32_t size_bytes) {
+  const uint64_t last_offset = region_bytes - size_bytes;
+  uint64_t address_bits = 0;
+  uint64_t signs = last_offset;
+  for (const uint64_t address : addresses) {
+    address_bits |= address;
+    signs |= (address - first) | (last_offset - (address - first));
+  }
+  return (address_bits & (size_bytes - 1)) == 0 && signs >> 63 == 0;
+}
+
+void point_into(const Region& region, const Row<uint64_t>& addresses, Row<std::byte*>& places) {
+  const uint64_t shift = reinterpret_cast<uint64_t>(region.bytes) - region.first;
+  auto& numbers = reinterpret_cast<Row<uint64_t>&>(places);
+#pragma GCC ivdep
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) numbers[lane] = addresses[lane] + shift;
+  if (region.lane_stride == 0) return;
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) numbers[lane] += lane * region.lane_stride;
+}
+
+Region region_of(Context& context, AddressSpace space, AccessKind kind) {
+  if (space == AddressSpace::kShared) return {0, context.shared_bytes, context.block->shared()};
+  if (space == AddressSpace::kLocal) {
+    Warp& warp = *context.warp;
+    return {0, warp.local_bytes, warp.local(0), warp.local_bytes};
+  }
+  if (kind != AccessKind::kLoad) return {};  // parameters are read-only
+  return {0, context.launch.parameters.size(),
+          const_cast<std::byte*>(context.launch.parameters.data())};
+}
+
+[[noreturn]] void fail(const Instruction& instruction, const Access& access, AddressSpace space,
+                       uint64_t address, uint32_t lane) {
+  static constexpr const char* kSpaceNames[] = {"global", "shared", "local", "parameter"};
+  const bool misaligned = address % access.size_bytes != 0;
+  throw Fault{misaligned ? LaunchStatus::kMisaligned : LaunchStatus::kIllegalAddress,
+              fmt::format("a {}-byte access to {} address {:#x} is {}", access.size_bytes,
+                          kSpaceNames[static_cast<size_t>(space)], address,
+                          misaligned ? "misaligned" : "outside the memory that it may use"),
+              instruction.site, lane};
+}
+
+// Null unless all of the bytes are there.
+std::byte* find_bytes(Context& context, AddressSpace space, AccessKind kind, uint32_t lane,
+                      uint64_t address, uint64_t size_bytes) {
+  if (space == AddressSpace::kGlobal) {
+    Allocation* buffer = context.memory.find(address);
+    const bool inside = buffer != nullptr && buffer->contains(address, size_bytes);
+    return inside ? buffer->bytes(address, size_bytes) : nullptr;
+  }
+  const Region region = region_of(context, space, kind);
+  const bool inside = address < region.size_bytes && size_bytes <= region.size_bytes - address;
+  return inside ? region.bytes + lane * region.lane_stride + address : nullptr;
+}
+
+void locate_lane_by_lane(Context& context, const Instruction& instruction, const Access& access,
+                         AddressSpace space, LaneMask lanes, const Row<uint64_t>& addresses,
+                         Places& places) {
+  const uint32_t used_size = std::bit_width(access.used_bytes);
+  for (const uint32_t lane : LanesOf(lanes)) {
+    const uint64_t address = addresses[lane];
+    if (address % access.size_bytes != 0) fail(instruction, access, space, address, lane);
+    std::byte* bytes = find_bytes(context, space, access.kind, lane, address, access.size_bytes);
+    if (bytes == nullptr && used_size < access.size_bytes) {
+      if (const std::byte* used =
+              find_bytes(context, space, access.kind, lane, address, used_size)) {
+        places.partial[lane] = {};
+        bytes = places.partial[lane].data();
+        std::memcpy(bytes, used, used_size);
+      }
+    }
+    if (bytes == nullptr) fail(instruction, access, space, address, lane);
+    places.lanes[lane] = bytes;
+  }
+  for (const uint32_t lane : LanesOf(~lanes)) places.lanes[lane] = places.lanes[first_lane(lanes)];
+}
+
+bool locate_in_one_buffer(Context& context, const Row<uint64_t>& addresses, uint32_t size_bytes,
+                          Row<std::byte*>& places) {
+  Allocation* buffer = context.memory.find(addresses[0]);
+  if (buffer == nullptr || buffer->freed() ||
+      !all_inside(addresses, buffer->address, buffer->size_bytes, size_bytes)) {
+    return false;
+  }
+  if (buffer->resident()) {
+    point_into({buffer->address, 0, buffer->bytes(buffer->address, 1)}, addresses, places);
+  } else {
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+      places[lane] = buffer->bytes(addresses[lane], size_bytes);
+    }
+  }
+  return true;
+}
+
+void report(Context& context, const Instruction& instruction, const Access& access,
+            AddressSpace space, LaneMask lanes, const Row<uint64_t>& addresses) {
+  static_assert(static_cast<int>(AddressSpace::kShared) == static_cast<int>(Space::kShared) &&
+                static_cast<int>(AddressSpace::kLocal) == static_cast<int>(Space::kLocal));
+  context.observer->on_memory({.warp = context.warp->id,
+                               .site = instruction.site,
+                               .active = lanes,
+                               .converged = context.converged,
+                               .space = static_cast<Space>(space),
+                               .kind = access.kind,
+                               .ordering = instruction.ordering,
+                               .scope = instruction.scope,
+                               .size_bytes = access.size_bytes,
+                               .used_bytes = access.used_bytes,
+                               .local_bytes = context.warp->local_bytes,
+                               .copy_id = access.copy_id,
+                               .addresses = addresses.data(),
+                               .values = access.values});
+}
+
+// Every entry of `addresses` is that of one of `lanes`.
+void locate_in_space(Context& context, const Instruction& instruction, const Access& access,
+                     AddressSpace space, LaneMask lanes, Row<uint64_t>& addresses, Places& places) {
+  if (space == AddressSpace::kShared) {  // its addresses wrap at 32 bits
+    for (uint64_t& address : addresses) address &= UINT32_MAX;
+  }
+  if (context.observer != nullptr && access.observed && space != AddressSpace::kParam) {
+    report(context, instruction, access, space, lanes, addresses);
+  }
+  if (space == AddressSpace::kGlobal) {
+    if (locate_in_one_buffer(context, addresses, access.size_bytes, places.lanes)) return;
+  } else {
+    const Region region = region_of(context, space, access.kind);
+    if (all_inside(addresses, 0, region.size_bytes, access.size_bytes)) {
+      point_into(region, addresses, places.lanes);
+      return;
+    }
+  }
+  locate_lane_by_lane(context, instruction, access, space, lanes, addresses, places);
+}
+
+void fill_other_lanes(Row<uint64_t>& addresses, LaneMask lanes) {
+  if (lanes == kAllLanes) return;
+  Row<uint64_t> filler;
+  filler.fill(addresses[first_lane(lanes)]);
+  copy_lanes(&addresses, &filler, Width::k64, ~lanes);
+}
+
+bool in_one_window(const Row<uint64_t>& addresses) {
+  uint64_t differences = 0;
+  for (const uint64_t address : addresses) differences |= address ^ addresses[0];
+  return differences >> 48 == 0;
+}
+
+void leave_window(Row<uint64_t>& addresses, AddressSpace space) {
+  if (space == AddressSpace::kGlobal) return;
+  for (uint64_t& address : addresses) address -= window_base(space);
+}
+
+void locate_across_spaces(Context& context, const Instruction& instruction, const Access& access,
+                          LaneMask lanes, Row<uint64_t>& addresses, Places& places) {
+  Row<std::byte*> found{};
+  for (LaneMask rest = lanes; rest != 0;) {
+    const AddressSpace space = space_of(addresses[first_lane(rest)]);
+    LaneMask part = 0;
+    for (const uint32_t lane : LanesOf(rest)) {
+      if (space_of(addresses[lane]) == space) part |= kLaneBits[lane];
+    }
+    Row<uint64_t> offsets = addresses;
+    fill_other_lanes(offsets, part);
+    leave_window(offsets, space);
+    locate_in_space(context, instruction, access, space, part, offsets, places);
+    copy_lanes(&found, &places.lanes, Width::k64, part | ~lanes);
+    rest &= ~part;
+  }
+  places.lanes = found;
+}
+
+template <size_t kBytes>
+void scatter(const Row<std::byte*>& places, const std::byte* values, LaneMask lanes) {
+  for (const uint32_t lane : LanesOf(lanes)) {
+    std::memcpy(places[lane], values + lane * kBytes, kBytes);
+  }
+}
+
+}  // namespace
+
+void read_addresses(const Context& context, const Instruction& instruction, size_t source,
+                    int64_t offset, Row<uint64_t>& addresses) {
+  const auto add_offset = [&](const auto& bases) {
+#pragma GCC ivdep
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+      addresses[lane] = bases[lane] + static_cast<uint64_t>(offset);
+    }
+  };
+  if (instruction.source_widths[source] == Width::k32) {
+    add_offset(context.source<uint32_t>(instruction, source));
+  } else {
+    add_offset(context.source<uint64_t>(instruction, source));
+  }
+}
+
+void locate(Context& context, const Instruction& instruction, const Access& access, LaneMask lanes,
+            Row<uint64_t>& addresses, Places& places) {
+  fill_other_lanes(addresses, lanes);
+  AddressSpace space = access.space;
+  if (space == AddressSpace::kGeneric) {
+    if (!in_one_window(addresses)) {
+      locate_across_spaces(context, instruction, access, lanes, addresses, places);
+      return;
+    }
+    space = space_of(addresses[0]);
+    leave_window(addresses, space);
+  }
+  if (instruction.ordering != Ordering::kPlain && access.kind != AccessKind::kStore) {
+    context.block->polled_global_memory |= space == AddressSpace::kGlobal;
+  }
+  locate_in_space(context, instruction, access, space, lanes, addresses, places);
+}
+
+void locate(Context& context, const Instruction& instruction, const Access& access, LaneMask lanes,
+            Places& places) {
+  Row<uint64_t> addresses;
+  read_addresses(context, instruction, 0, instruction.offset, addresses);
+  locate(context, instruction, access, lanes, addresses, places);
+}
+
+void write_places(Context& context, const Row<std::byte*>& places, const std::byte* values,
+                  uint32_t size_bytes, LaneMask lanes) {
+  if (context.watching) {
+    for (const uint32_t lane : LanesOf(lanes)) {
+      context.changed |= std::memcmp(places[lane], values + lane * size_bytes, size_bytes) != 0;
+    }
+  }
+  static constexpr std::array kBySize = {scatter<1>, scatter<2>,  scatter<4>,
+                                         scatter<8>, scatter<16>, scatter<32>};
+  kBySize[std::countr_zero(size_bytes)](places, values, lanes);
+}
+
+}  // namespace lockstep::sim::exec

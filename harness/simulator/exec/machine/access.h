@@ -1,0 +1,48 @@
+// From the addresses of a warp to host bytes: every memory instruction passes through here.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "harness/simulator/exec/machine/state.h"
+
+namespace lockstep::sim::exec {
+
+inline constexpr uint32_t kMaxAccessBytes = 32;
+
+struct Access {
+  AddressSpace space = AddressSpace::kGeneric;
+  AccessKind kind = AccessKind::kLoad;
+  uint32_t size_bytes = 0;
+  uint32_t used_bytes = kAllBytes;
+  const std::byte* values = nullptr;  // of a store, lane after lane
+  uint32_t copy_id = 0;
+  bool observed = true;
+};
+
+// Where each lane's bytes are. Lanes that take no part get the place of one that does, so a load
+// need not tell them apart.
+struct Places {
+  Row<std::byte*> lanes;
+  // The used bytes of a load whose other bytes lie outside the buffer.
+  std::array<std::array<std::byte, kMaxAccessBytes>, kWarpSize> partial;
+};
+
+// A source, of either width, plus an offset.
+void read_addresses(const Context& context, const Instruction& instruction, size_t source,
+                    int64_t offset, Row<uint64_t>& addresses);
+
+// Tells the observer of the access, then finds its bytes. Throws Fault if it is out of bounds or
+// misaligned. `addresses` is left holding offsets for shared and local memory.
+void locate(Context& context, const Instruction& instruction, const Access& access, LaneMask lanes,
+            Row<uint64_t>& addresses, Places& places);
+
+// The same for the address in the instruction's first source.
+void locate(Context& context, const Instruction& instruction, const Access& access, LaneMask lanes,
+            Places& places);
+
+// Writes each lane's part of `values`.
+void write_places(Context& context, const Row<std::byte*>& places, const std::byte* values,
+                  uint32_t size_bytes, LaneMask lanes);
+
+}  // namespace lockstep::sim::exec

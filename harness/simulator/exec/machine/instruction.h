@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "harness/simulator/events/events.h"
+#include "harness/simulator/exec/machine/rows.h"
+
+namespace lockstep::sim::exec {
+
+struct Context;
+struct Instruction;
+
+// Where a row is: a byte offset into the warp's registers or, if negative, back from the end of the
+// program's constants. Until registers are allocated, one that is not negative is only a number.
+using Slot = int32_t;
+
+// Computes all 32 lanes of a result from up to four rows. It has no other effect and cannot fail,
+// so it may be run on lanes that are switched off.
+using RowFunction = void (*)(void* result, const void* a, const void* b, const void* c,
+                             const void* d);
+
+// Does anything else, for `lanes` alone, which is never empty. A result may share a source's row.
+using Handler = void (*)(Context& context, const Instruction& instruction, LaneMask lanes);
+
+enum class Step : uint8_t {
+  kRow,
+  kHandler,
+  kCollective,  // a handler that first waits for the lanes named by its first source
+  // The rest end a basic block. Lanes that the guard switches off go to `next`.
+  kBranch,
+  kIndexedBranch,
+  kBarrier,
+  kCall,
+  kReturn,
+  kExit,
+};
+
+enum class AddressSpace : uint8_t { kGlobal, kShared, kLocal, kParam, kGeneric };
+
+// One step of a warp. A PTX instruction with modifiers may become several.
+struct Instruction {
+  static constexpr size_t kMaxResults = 4;
+  static constexpr size_t kMaxSources = 11;
+
+  RowFunction row = nullptr;
+  Handler handler = nullptr;
+  Step step = Step::kHandler;
+  uint8_t result_count = 0;
+  uint8_t source_count = 0;
+  uint8_t variant = 0;  // for the handler to interpret
+  std::array<Width, kMaxResults> result_widths = {};
+  Slot guard = 0;
+  LaneMask guard_flip = 0;  // all ones for @!p
+  std::array<Slot, kMaxResults> results = {};
+  std::array<Slot, kMaxSources> sources = {};
+  std::array<Width, kMaxSources> source_widths = {};
+  bool aligned = false;  // all lanes must be at this very instruction
+  SiteId site = 0;
+
+  // Memory instructions.
+  int64_t offset = 0;
+  AddressSpace space = AddressSpace::kGeneric;
+  Ordering ordering = Ordering::kPlain;
+  Scope scope = Scope::kDevice;
+  uint32_t used_bytes = kAllBytes;
+
+  // Instructions that end a basic block.
+  uint32_t target = 0;  // an instruction, or an index into the jump tables or the call sites
+  uint32_t next = 0;
+  uint32_t basic_block = 0;
+  uint32_t weight = 0;  // the PTX instructions in the block
+
+  [[nodiscard]] bool ends_block() const { return step >= Step::kBranch; }
+};
+
+}  // namespace lockstep::sim::exec

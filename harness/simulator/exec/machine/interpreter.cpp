@@ -1,0 +1,259 @@
+// Lanes that take different branches become separate groups. The group that is earliest in the code
+// runs, and the code is laid out so that this brings them together again as soon as possible.
+#include "harness/simulator/exec/machine/interpreter.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "harness/simulator/exec/machine/async_copies.h"
+#include "harness/simulator/exec/machine/calls.h"
+#include "harness/simulator/exec/machine/waiting.h"
+
+namespace lockstep::sim::exec {
+namespace {
+
+// Lanes in a loop hold up the rest of their warp for four turns if they poll, and for 1,024 if not.
+constexpr uint32_t kSpinLimit = 1024;
+constexpr uint32_t kSpinOfPolling = kSpinLimit / 4;
+
+template <typename T>
+void blend(void* to, const void* from, LaneMask lanes) {
+  auto& target = *static_cast<Row<T>*>(to);
+  const auto& source = *static_cast<const Row<T>*>(from);
+#pragma GCC ivdep
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    const T keep = has_lane(lanes, lane) ? 0 : ~T{0};
+    target[lane] = (target[lane] & keep) | (source[lane] & ~keep);
+  }
+}
+
+void compute_into(void* result, const Context& context, const Instruction& instruction) {
+  const auto& sources = instruction.sources;
+  instruction.row(result, context.row(sources[0]), context.row(sources[1]), context.row(sources[2]),
+                  context.row(sources[3]));
+}
+
+bool runs_before(const LaneGroup& a, const LaneGroup& b) {
+  if (a.waiting != b.waiting) return a.waiting < b.waiting;
+  return a.call_depth != b.call_depth ? a.call_depth > b.call_depth : a.pc < b.pc;
+}
+
+// Takes the group that runs next out of the warp, which must be ready.
+LaneGroup take_next_group(Warp& warp) {
+  auto best = std::ranges::min_element(warp.groups, runs_before);
+  if (best->waiting == Waiting::kForItsTurn) {
+    for (LaneGroup& group : warp.groups) {
+      if (group.can_run()) group.waiting = Waiting::kNo;
+    }
+    best = std::ranges::min_element(warp.groups, runs_before);
+  }
+  const LaneGroup group = *best;
+  *best = warp.groups.back();
+  warp.groups.pop_back();
+  return group;
+}
+
+// From this instruction on, another group may have the right of way.
+uint32_t meeting_point(const Warp& warp, const LaneGroup& running) {
+  uint32_t pc = UINT32_MAX;
+  for (const LaneGroup& other : warp.groups) {
+    if (other.waiting == Waiting::kNo && other.call_depth == running.call_depth) {
+      pc = std::min(pc, other.pc);
+    }
+  }
+  return pc;
+}
+
+void place_at(Context& context, const LaneGroup& from, uint32_t pc, LaneMask lanes) {
+  place(context, {.pc = pc, .lanes = lanes, .call_depth = from.call_depth});
+}
+
+void exit_lanes(Context& context, LaneMask lanes) {
+  Warp& warp = *context.warp;
+  if (!warp.copies.empty()) complete_all_copies(context, lanes);
+  warp.alive &= ~lanes;
+  context.changed = true;
+  if (context.observer != nullptr) context.observer->on_exit(warp.id, lanes);
+  if (warp.alive == 0) context.block->live_warps &= ~(1U << warp.id.index);
+  release_after_exit(context);
+}
+
+void branch_by_index(Context& context, const Instruction& branch, const LaneGroup& group) {
+  const std::vector<uint32_t>& targets = context.program.jump_tables[branch.target];
+  for (const uint32_t lane : LanesOf(group.lanes)) {
+    const uint32_t index = context.source<uint32_t>(branch, 0)[lane];
+    if (index >= targets.size()) {
+      throw Fault{LaunchStatus::kTrap, "a branch index is past its table", branch.site, lane};
+    }
+    place_at(context, group, targets[index], kLaneBits[lane]);
+  }
+}
+
+// `group` holds the lanes for which the guard is true.
+void transfer_control(Context& context, const Instruction& instruction, const LaneGroup& group) {
+  switch (instruction.step) {
+    case Step::kBranch:
+      return place_at(context, group, instruction.target, group.lanes);
+    case Step::kIndexedBranch:
+      return branch_by_index(context, instruction, group);
+    case Step::kBarrier:
+      return arrive_at_barrier(context, instruction, group);
+    case Step::kCall:
+      return call_function(context, instruction, group);
+    case Step::kReturn:
+      return return_from_function(context, group);
+    default:
+      return exit_lanes(context, group.lanes);
+  }
+}
+
+void yield(Context& context, LaneGroup group) {
+  Warp& warp = *context.warp;
+  if (std::ranges::any_of(warp.groups, &LaneGroup::can_run)) {
+    warp.spin += context.polled ? kSpinOfPolling : 1;
+  } else {
+    warp.spin = 0;
+  }
+  if (warp.spin >= kSpinLimit) {
+    warp.spin = 0;
+    group.waiting = Waiting::kForItsTurn;
+  }
+  place(context, group);
+}
+
+// Runs a group until it parts, waits, meets another or ends. Returns whether the turn is over.
+bool run_group(Context& context, LaneGroup group, uint64_t turn_end) {
+  const Instruction* const code = context.program.code.data();
+  std::byte* const registers = context.registers;
+  const LaneMask active = group.lanes;
+  const LaneMask alive = context.warp->alive;
+  const uint32_t stop_pc = meeting_point(*context.warp, group);
+  context.converged = active;
+
+  for (const Instruction* next = code + group.pc;;) {
+    const Instruction& instruction = *next++;
+    const LaneMask guard = *reinterpret_cast<const LaneMask*>(registers + instruction.guard);
+    const LaneMask lanes = (guard ^ instruction.guard_flip) & active;
+    if (instruction.step == Step::kRow && lanes == alive) {
+      compute_into(registers + instruction.results[0], context, instruction);
+      continue;
+    }
+    group.pc = static_cast<uint32_t>(&instruction - code);
+    if (!instruction.ends_block()) {
+      if (lanes == 0) continue;
+      if (instruction.step == Step::kCollective && lanes != alive &&
+          (members_of(context, instruction, lanes) & alive & ~lanes) != 0) {
+        place_at(context, group, group.pc + 1, active & ~lanes);
+        group.lanes = lanes;
+        wait_at_collective(context, group);
+        return false;
+      }
+      instruction.handler(context, instruction, lanes);
+      continue;
+    }
+
+    ++context.basic_block_counts[instruction.basic_block];
+    context.warp_instructions += instruction.weight;
+    context.thread_instructions += uint64_t{instruction.weight} * std::popcount(active);
+    const bool together = lanes == 0 || (lanes == active && instruction.step == Step::kBranch);
+    if (!together) {
+      place_at(context, group, instruction.next, active & ~lanes);
+      group.lanes = lanes;
+      transfer_control(context, instruction, group);
+      return false;
+    }
+    const uint32_t target = lanes == 0 ? instruction.next : instruction.target;
+    if (target <= group.pc && (context.polled || context.warp_instructions >= turn_end)) {
+      group.pc = target;
+      yield(context, group);
+      return true;
+    }
+    if (target >= stop_pc) {
+      place_at(context, group, target, active);
+      return false;
+    }
+    next = code + target;
+  }
+}
+
+}  // namespace
+
+void copy_lanes(void* to, const void* from, Width width, LaneMask lanes) {
+  if (width == Width::k32) {
+    blend<uint32_t>(to, from, lanes);
+  } else if (width == Width::k64) {
+    blend<uint64_t>(to, from, lanes);
+  } else {
+    auto& mask = *static_cast<LaneMask*>(to);
+    mask = (mask & ~lanes) | (*static_cast<const LaneMask*>(from) & lanes);
+  }
+}
+
+void compute(Context& context, const Instruction& instruction, LaneMask lanes) {
+  Row<uint64_t> result;
+  compute_into(&result, context, instruction);
+  copy_lanes(context.registers + instruction.results[0], &result, instruction.result_widths[0],
+             lanes);
+}
+
+void place(Context& context, LaneGroup group) {
+  if (group.lanes == 0) return;
+  Warp& warp = *context.warp;
+  for (LaneGroup& other : warp.groups) {
+    const bool same_state = group.can_run()
+                                ? other.can_run()
+                                : other.waiting == group.waiting && other.barrier == group.barrier;
+    if (other.pc != group.pc || other.call_depth != group.call_depth || !same_state) continue;
+    other.lanes |= group.lanes;
+    other.waiting = std::min(other.waiting, group.waiting);
+    if (context.observer != nullptr) context.observer->on_converge(warp.id, other.lanes);
+    return;
+  }
+  warp.groups.push_back(group);
+}
+
+void start_warp(Context& context, Warp& warp, LaneMask lanes) {
+  const Program& program = context.program;
+  const size_t lines = program.register_bytes / sizeof(CacheLine);
+  if (warp.registers.size() < lines) warp.registers.resize(lines);
+  std::memcpy(warp.row(kAlwaysSlot), &kAllLanes, sizeof kAllLanes);
+  std::memset(warp.row(kFrameSlot), 0, row_bytes(Width::k64));
+  for (const auto& [slot, width] : program.unset_rows) {
+    std::memset(warp.row(slot), 0, row_bytes(width));
+  }
+
+  warp.alive = lanes;
+  warp.ready = true;
+  warp.spin = 0;
+  warp.groups.assign(1, {.pc = program.functions.front().entry, .lanes = lanes});
+  warp.local_bytes = 0;
+  reserve_local_memory(context, warp, program.functions.front().frame_bytes);
+  warp.call_stacks.clear();
+  warp.copies.clear();
+  warp.committed_groups = {};
+  warp.next_copy_id = 0;
+  warp.last_poll = nullptr;
+}
+
+void run_turn(Context& context, Block& block, Warp& warp, uint32_t quantum) {
+  context.block = &block;
+  context.warp = &warp;
+  context.registers = warp.row(0);
+  context.polled = false;
+  const uint64_t turn_end = context.warp_instructions + quantum;
+  // Lanes that keep parting, or only call and return, pass no check inside run_group.
+  const uint64_t hard_end = turn_end + uint64_t{4} * quantum;
+  bool over = false;
+  while (warp.ready && !over) {
+    const LaneGroup group = take_next_group(warp);
+    if (context.warp_instructions >= hard_end) {
+      yield(context, group);
+      return;
+    }
+    over = run_group(context, group, turn_end);
+    warp.ready = std::ranges::any_of(warp.groups, &LaneGroup::can_run);
+  }
+}
+
+}  // namespace lockstep::sim::exec

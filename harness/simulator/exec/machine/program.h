@@ -1,0 +1,85 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "harness/simulator/events/kernel_info.h"
+#include "harness/simulator/exec/machine/instruction.h"
+
+namespace lockstep::sim::exec {
+
+// Every register file starts with these two rows.
+inline constexpr Slot kAlwaysSlot = 0;  // a predicate that is true
+inline constexpr Slot kFrameSlot = 64;  // each lane's frame, as an offset into its local memory
+// Room to bring together the operands of lanes that meet from different instructions.
+inline constexpr Slot kExchangeSlot = kFrameSlot + row_bytes(Width::k64);
+inline constexpr uint32_t kExchangeRows = 6;
+inline constexpr Slot kFirstFreeSlot = kExchangeSlot + kExchangeRows * row_bytes(Width::k64);
+
+// Generic addresses of what is not global memory. Bits 48 and up tell the windows apart, even some
+// way outside them; neither the host nor DeviceMemory uses these values.
+constexpr uint64_t window_base(AddressSpace space) {
+  return space == AddressSpace::kGlobal ? 0 : (static_cast<uint64_t>(space) << 48) + (1ULL << 40);
+}
+constexpr AddressSpace space_of(uint64_t generic_address) {
+  const uint64_t window = generic_address >> 48;
+  return window <= static_cast<uint64_t>(AddressSpace::kParam) ? static_cast<AddressSpace>(window)
+                                                               : AddressSpace::kGlobal;
+}
+constexpr uint64_t function_address(uint64_t index_in_module) {
+  return (uint64_t{8} << 48) + index_in_module * 16;
+}
+
+// A parameter or result of a device function. They live in frames, beside local variables.
+struct FrameSlot {
+  uint32_t offset = 0;
+  uint32_t size_bytes = 0;
+};
+
+struct RowRange {
+  Slot first = 0;
+  uint32_t count = 0;
+};
+
+struct Function {
+  uint64_t address = 0;
+  uint32_t entry = 0;
+  uint32_t frame_bytes = 0;
+  std::vector<FrameSlot> parameters;
+  std::vector<FrameSlot> results;
+  std::array<RowRange, 3> registers;  // by Width
+};
+
+struct CallSite {
+  uint32_t caller_frame_bytes = 0;
+  std::vector<FrameSlot> arguments;
+  std::vector<FrameSlot> results;
+};
+
+struct BasicBlock {
+  SiteId first_site = 0;
+  uint32_t site_count = 0;
+  bool endless = false;  // no path leads from it to an end
+};
+
+// A kernel and the functions that it may call, decoded.
+struct Program {
+  std::vector<Instruction> code;
+  std::vector<BasicBlock> basic_blocks;
+  std::vector<Function> functions;  // the kernel first
+  std::vector<CallSite> call_sites;
+  std::vector<std::vector<uint32_t>> jump_tables;
+  std::vector<CacheLine> constants;
+  uint32_t register_bytes = kFirstFreeSlot;
+  // Rows that may be read before they are written. They start as zero, to keep runs repeatable.
+  std::vector<std::pair<Slot, Width>> unset_rows;
+
+  std::shared_ptr<KernelInfo> info = std::make_shared<KernelInfo>();
+  std::vector<std::string> unsupported;
+  bool inexact = false;
+};
+
+}  // namespace lockstep::sim::exec

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "harness/simulator/events/events.h"
+
+namespace lockstep::sim::exec {
+
+// A register is a row: one value for each lane, side by side. Values of 8 and 16 bits sit in 32-bit
+// lanes, and their readers ignore the upper bits. A predicate is one LaneMask.
+enum class Width : uint8_t { kPredicate, k32, k64 };
+
+template <typename T>
+struct alignas(32) Row : std::array<T, kWarpSize> {};
+
+constexpr uint32_t row_bytes(Width width) {
+  if (width == Width::kPredicate) return sizeof(LaneMask);
+  return width == Width::k32 ? sizeof(Row<uint32_t>) : sizeof(Row<uint64_t>);
+}
+
+// The unit in which rows are stored, so that none straddles more cache lines than it must.
+struct alignas(64) CacheLine {
+  std::array<std::byte, 64> bytes;
+};
+
+// A table, because compilers vectorise a load where they would not vectorise `1 << lane`.
+inline constexpr Row<LaneMask> kLaneBits = [] {
+  Row<LaneMask> bits{};
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) bits[lane] = LaneMask{1} << lane;
+  return bits;
+}();
+
+constexpr bool has_lane(LaneMask lanes, uint32_t lane) { return (lanes & kLaneBits[lane]) != 0; }
+constexpr uint32_t first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
+
+// for (uint32_t lane : LanesOf(mask))
+class LanesOf {
+ public:
+  explicit constexpr LanesOf(LaneMask lanes) : rest_(lanes) {}
+
+  [[nodiscard]] constexpr LanesOf begin() const { return *this; }
+  [[nodiscard]] static constexpr LanesOf end() { return LanesOf(0); }
+  constexpr uint32_t operator*() const { return first_lane(rest_); }
+  constexpr void operator++() { rest_ &= rest_ - 1; }
+  constexpr bool operator==(const LanesOf&) const = default;
+
+ private:
+  LaneMask rest_;
+};
+
+template <typename T>
+LaneMask lanes_equal_to(const Row<T>& row, T value) {
+  LaneMask lanes = 0;
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    lanes |= kLaneBits[lane] & (row[lane] == value ? kAllLanes : 0);
+  }
+  return lanes;
+}
+
+// Copies the given lanes of one row to another.
+void copy_lanes(void* to, const void* from, Width width, LaneMask lanes);
+
+}  // namespace lockstep::sim::exec

@@ -1,0 +1,170 @@
+// The state of a running launch: lanes, warps, blocks, and what an instruction sees of them.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "harness/simulator/exec/launch.h"
+#include "harness/simulator/exec/machine/program.h"
+
+namespace lockstep::sim::exec {
+
+inline constexpr uint32_t kMaxWarps = 32;
+inline constexpr uint32_t kBarrierCount = 16;
+inline constexpr uint32_t kMaxCopyBytes = 16;
+
+enum class Waiting : uint8_t {
+  kNo,
+  kForItsTurn,  // it has been spinning, so the warp's other lanes go first
+  kAtCollective,
+  kAtBarrier,
+};
+
+// Lanes of a warp that are at one instruction.
+struct LaneGroup {
+  uint32_t pc = 0;
+  LaneMask lanes = 0;
+  uint16_t call_depth = 0;
+  Waiting waiting = Waiting::kNo;
+  uint8_t barrier = 0;
+
+  [[nodiscard]] bool can_run() const { return waiting <= Waiting::kForItsTurn; }
+  bool operator==(const LaneGroup&) const = default;
+};
+
+struct CallRecord {
+  uint32_t call_pc = 0;
+  uint32_t function = 0;
+  std::vector<uint64_t> saved_registers;  // of an earlier call of the same function
+
+  bool operator==(const CallRecord&) const = default;
+};
+
+// A cp.async that has read its source and not yet written its destination.
+struct PendingCopy {
+  LaneMask lanes = 0;
+  uint32_t id = 0;
+  uint32_t size_bytes = 0;
+  Row<uint32_t> groups;  // how many groups the lane had committed before
+  Row<uint32_t> offsets;
+  std::array<std::byte, kWarpSize * kMaxCopyBytes> bytes;
+};
+
+struct Warp {
+  WarpId id;
+  LaneMask alive = 0;
+  bool ready = false;  // some group can run
+  uint32_t spin = 0;   // how long the running lanes have kept others of the warp waiting
+  std::vector<LaneGroup> groups;
+  std::vector<CacheLine> registers;
+
+  std::vector<std::byte> local_memory;               // lane after lane
+  uint32_t local_bytes = 0;                          // for each lane
+  std::vector<std::vector<CallRecord>> call_stacks;  // by lane; empty until the first call
+
+  std::vector<PendingCopy> copies;
+  Row<uint32_t> committed_groups;
+  uint32_t next_copy_id = 0;
+
+  // The instruction at which it last looked in vain at something that another thread may change.
+  const Instruction* last_poll = nullptr;
+
+  [[nodiscard]] std::byte* row(Slot slot) {
+    return reinterpret_cast<std::byte*>(registers.data()) + slot;
+  }
+  [[nodiscard]] std::byte* local(uint32_t lane) {
+    return local_memory.data() + size_t{lane} * local_bytes;
+  }
+};
+
+struct Barrier {
+  std::array<LaneMask, kMaxWarps> lanes = {};  // of warps that have partly arrived
+  uint32_t arrived_warps = 0;                  // a bit for each
+  uint32_t arrivals = 0;
+  uint32_t expected_warps = 0;  // 0 for the whole block
+  uint32_t true_votes = 0;
+  uint32_t false_votes = 0;
+};
+
+struct Block {
+  uint32_t slot = 0;
+  uint64_t index = 0;
+  Dim3 coordinates;
+  uint32_t warp_count = 0;
+  uint32_t live_warps = 0;  // a bit for each
+  std::vector<Warp> warps;  // kept from earlier blocks, so it may hold more than warp_count
+  std::vector<CacheLine> shared_memory;
+  std::array<Barrier, kBarrierCount> barriers;
+  uint32_t busy_barriers = 0;  // a bit for each at which somebody has arrived
+  bool polled_global_memory = false;
+
+  [[nodiscard]] std::byte* shared() { return reinterpret_cast<std::byte*>(shared_memory.data()); }
+};
+
+// Thrown by an instruction to end the launch.
+struct Fault {
+  LaunchStatus status;
+  std::string message;
+  SiteId site;
+  uint32_t lane;
+};
+
+struct Context {
+  // The same for the whole launch.
+  const Program& program;
+  const Launch& launch;
+  const LaunchEvent& shape;
+  DeviceMemory& memory;
+  Observer* observer;
+  const std::byte* constants_end;
+  uint32_t shared_bytes;
+  uint64_t* basic_block_counts;
+
+  // The warp whose turn it is.
+  Block* block = nullptr;
+  Warp* warp = nullptr;
+  std::byte* registers = nullptr;
+  LaneMask converged = 0;
+  bool polled = false;
+
+  uint64_t warp_instructions = 0;
+  uint64_t thread_instructions = 0;
+  // While `watching`, whatever changes state outside a warp's own registers sets `changed`.
+  bool watching = false;
+  bool changed = false;
+  std::string printed = {};
+
+  [[nodiscard]] const std::byte* row(Slot slot) const {
+    return (slot < 0 ? constants_end : registers) + slot;
+  }
+  template <typename T>
+  [[nodiscard]] const Row<T>& source(const Instruction& instruction, size_t index) const {
+    return *reinterpret_cast<const Row<T>*>(row(instruction.sources[index]));
+  }
+  [[nodiscard]] LaneMask predicate(Slot slot) const {
+    return *reinterpret_cast<const LaneMask*>(row(slot));
+  }
+
+  // `values` is a Row or a LaneMask, as the result's width demands.
+  template <typename Values>
+  void set_result(const Instruction& instruction, size_t index, const Values& values,
+                  LaneMask lanes) {
+    std::byte* result = registers + instruction.results[index];
+    if (lanes == warp->alive) {
+      *reinterpret_cast<Values*>(result) = values;
+    } else {
+      copy_lanes(result, &values, instruction.result_widths[index], lanes);
+    }
+  }
+
+  // The warp gives up its turn when it next goes round a loop.
+  void poll(const Instruction& instruction) {
+    polled = true;
+    warp->last_poll = &instruction;
+  }
+};
+
+}  // namespace lockstep::sim::exec
