@@ -29,18 +29,34 @@ struct Settings {
   // This stream runs as late as the rules allow, and the others follow the policy. 0 is the default
   // stream, and n is the n-th created since `configure`.
   std::optional<int> stalled_stream;
-  // A launch that runs more thread-instructions is a timeout; 0 is the simulator's own limit.
+  // A launch times out after this many warp instructions in which no block finishes; 0 is the
+  // simulator's own limit.
   uint64_t launch_instruction_limit = 0;
-  bool collect_coverage = false;
+  bool collect_coverage = false;  // for run_program
   bool count_traffic = false;
+};
+
+inline constexpr int kMostDevices = 16;
+
+// Throws std::invalid_argument for a setting out of range.
+void validate(const Settings& settings);
+
+// One side of a hazard between streams, or between a stream and the host.
+struct Access {
+  std::string actor;   // "stream 2", "host"
+  std::string action;  // "cudaMemcpyAsync", "kernel scale(float*)"
+  bool writes = false;
+  uint64_t begin_byte = 0;  // in the buffer
+  uint64_t end_byte = 0;
 };
 
 struct Finding {
   std::string kind;  // as in reports, such as "stream-race"
   bool is_error = true;
   std::string message;
-  std::string kernel;  // demangled; empty when no kernel is involved
-  uint64_t count = 1;  // repeats are folded
+  std::string kernel;            // demangled; empty when no kernel is involved
+  uint64_t count = 1;            // repeats are folded
+  std::vector<Access> accesses;  // of a stream race or a pinned overwrite, the earlier first
 };
 
 struct MemoryCounters {
@@ -78,8 +94,11 @@ struct Counters {
   Transfers host_copies;
   Transfers memsets;
   std::map<std::string, uint64_t> kernels;  // runs, by demangled name
-  // With `count_traffic`: for each demangled kernel name, totals by the name of the quantity.
-  std::map<std::string, std::map<std::string, uint64_t>> traffic;
+  // With `count_traffic`: for each demangled kernel name, totals by the name of the quantity, and
+  // the same for each "file:line" of it.
+  using Quantities = std::map<std::string, uint64_t>;
+  std::map<std::string, Quantities> traffic;
+  std::map<std::string, std::map<std::string, Quantities>> traffic_by_line;
 };
 
 // Source file -> line -> executions. Lines of registered kernels that never ran have 0.
@@ -128,7 +147,7 @@ class Simulator {
   virtual void check_leaks() = 0;
 
   [[nodiscard]] virtual Counters counters() = 0;
-  // Since the process started, over the cases that had `collect_coverage`.
+  // Since the process started. It decodes every kernel, so ask once.
   [[nodiscard]] virtual Coverage coverage() = 0;
   // Every kernel in the program, demangled, whether it has run or not.
   [[nodiscard]] virtual std::vector<std::string> registered_kernels() = 0;

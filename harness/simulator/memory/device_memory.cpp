@@ -32,7 +32,9 @@ Allocation* DeviceMemory::find_outside_slots(uint64_t address) const {
   if (after == host_buffers_.begin()) return nullptr;
   Allocation* buffer = std::prev(after)->second.get();
   // What follows a host buffer is the program's own memory, so only its very end is blamed on it.
-  return address - buffer->address <= buffer->size_bytes ? buffer : nullptr;
+  if (address - buffer->address > buffer->size_bytes) return nullptr;
+  if (on_host_buffer_found) on_host_buffer_found(*buffer);
+  return buffer;
 }
 
 std::unique_ptr<Allocation> DeviceMemory::describe(MemoryKind kind, uint64_t size, int device) {

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <functional>
 #include <map>
 #include <memory>
 #include <span>
@@ -46,6 +47,9 @@ class DeviceMemory {
 
   // Frees everything but variables. Later addresses and junk are those of a fresh object.
   void reset(uint64_t junk_seed);
+
+  // While this is set, `find` calls it with each host buffer that it returns.
+  std::function<void(const Allocation&)> on_host_buffer_found;
 
   // In order of allocation, without variables.
   [[nodiscard]] std::vector<Allocation*> live() const;

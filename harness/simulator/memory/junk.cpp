@@ -6,7 +6,7 @@
 namespace lockstep::sim {
 namespace {
 
-constexpr size_t kRunWords = 1024;
+constexpr size_t kRunWords = Junk::kRunBytes / sizeof(uint32_t);
 constexpr size_t kStartCount = 4096;
 constexpr uint32_t kNanInBothHalves = 0x7fc07fc0;
 
@@ -20,11 +20,14 @@ Junk::Junk(uint64_t seed) : words_(kStartCount + kRunWords) {
   }
 }
 
+std::span<const std::byte> Junk::run(uint64_t place) const {
+  return std::as_bytes(std::span(words_).subspan(scramble(place) % kStartCount, kRunWords));
+}
+
 void Junk::fill(std::span<std::byte> bytes, uint64_t place) const {
   while (!bytes.empty()) {
-    place = scramble(place);
-    const size_t size = std::min(bytes.size(), kRunWords * sizeof(uint32_t));
-    std::memcpy(bytes.data(), &words_[place % kStartCount], size);
+    const size_t size = std::min(bytes.size(), kRunBytes);
+    std::memcpy(bytes.data(), run(place++).data(), size);
     bytes = bytes.subspan(size);
   }
 }

@@ -19,9 +19,12 @@ constexpr uint64_t scramble(uint64_t value) {
 // fp32, and two NaNs as fp16 and as bf16; the others are random bits.
 class Junk {
  public:
+  static constexpr size_t kRunBytes = 4096;
+
   explicit Junk(uint64_t seed);
 
-  // The bytes depend on the seed, `place` and `bytes.size()` alone.
+  // kRunBytes of junk, which depend on the seed and `place` alone.
+  [[nodiscard]] std::span<const std::byte> run(uint64_t place) const;
   void fill(std::span<std::byte> bytes, uint64_t place) const;
 
  private:

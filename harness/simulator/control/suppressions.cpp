@@ -1,0 +1,74 @@
+#include "harness/simulator/control/suppressions.h"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <cerrno>
+#include <cstring>
+#include <fstream>
+#include <sstream>
+#include <stdexcept>
+
+#include "harness/simulator/events/finding.h"
+
+namespace lockstep::sim::control {
+namespace {
+
+bool is_kind(const std::string& name) {
+  for (int kind = 0; kind <= static_cast<int>(FindingKind::kTimeout); ++kind) {
+    if (name == name_of(static_cast<FindingKind>(kind))) return true;
+  }
+  return false;
+}
+
+// "ns::scale" for "void ns::scale<4>(float*)".
+std::string qualified_name(const std::string& signature) {
+  std::string name;
+  int depth = 0;
+  for (const char letter : signature) {
+    if (letter == '<' || letter == '(') ++depth;
+    if (depth == 0) name += letter;
+    if (letter == '>' || letter == ')') --depth;
+  }
+  return name.substr(name.rfind(' ') + 1);
+}
+
+}  // namespace
+
+bool Suppression::matches(const Finding& finding) const {
+  if (kind != "*" && kind != finding.kind) return false;
+  const auto fits = [&](const std::string& name) {
+    return name == kernel || fnmatch(kernel.c_str(), name.c_str(), 0) == 0;
+  };
+  const std::string name = qualified_name(finding.kernel);
+  return fits(finding.kernel) || fits(name) || fits(name.substr(name.rfind(':') + 1));
+}
+
+std::vector<Suppression> read_suppressions(const std::filesystem::path& file) {
+  std::ifstream in(file);
+  std::vector<Suppression> suppressions;
+  int number = 0;
+  for (std::string line; std::getline(in, line);) {
+    if (++number == 1 && line.starts_with("\xEF\xBB\xBF")) line.erase(0, 3);
+    std::istringstream words(line.substr(0, line.find('#')));
+    Suppression suppression;
+    if (!(words >> suppression.kind)) continue;
+    std::getline(words >> std::ws, suppression.kernel);
+    suppression.kernel.erase(suppression.kernel.find_last_not_of(" \t\r") + 1);
+    if (suppression.kind != "*" && !is_kind(suppression.kind)) {
+      throw std::runtime_error(fmt::format("{}:{}: '{}' is not a kind of finding", file.string(),
+                                           number, suppression.kind));
+    }
+    if (suppression.kernel.empty()) {
+      throw std::runtime_error(fmt::format("{}:{}: expected a kernel after the kind, or * for any",
+                                           file.string(), number));
+    }
+    suppressions.push_back(suppression);
+  }
+  if (!in.eof()) {
+    throw std::runtime_error(fmt::format("cannot read {}: {}", file.string(), strerror(errno)));
+  }
+  return suppressions;
+}
+
+}  // namespace lockstep::sim::control

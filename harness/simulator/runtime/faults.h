@@ -1,0 +1,36 @@
+#pragma once
+
+#include "harness/simulator/control/control.h"
+#include "harness/simulator/runtime/error.h"
+
+namespace lockstep::sim::runtime {
+
+class FaultInjector {
+ public:
+  FaultInjector() = default;
+  explicit FaultInjector(const control::Fault& fault) : fault_(fault) {}
+
+  // Throws ApiError if this is the call to fail.
+  void on_call(const char* name, control::CallClass call_class) {
+    if (call_class != fault_.only.value_or(call_class)) return;
+    if (++report_.calls_seen != fault_.nth_call) return;
+    report_.fired = true;
+    report_.call = name;
+    report_.call_class = call_class;
+    throw ApiError{error_of(call_class)};
+  }
+
+  [[nodiscard]] const control::FaultReport& report() const { return report_; }
+
+ private:
+  static cudaError_t error_of(control::CallClass call_class) {
+    using enum control::CallClass;
+    if (call_class == kAllocation || call_class == kPinning) return cudaErrorMemoryAllocation;
+    return call_class == kLaunch ? cudaErrorLaunchOutOfResources : cudaErrorUnknown;
+  }
+
+  control::Fault fault_ = {.nth_call = 0};
+  control::FaultReport report_;
+};
+
+}  // namespace lockstep::sim::runtime

@@ -1,0 +1,112 @@
+#include "harness/simulator/runtime/process.h"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "harness/simulator/runtime/executable.h"
+#include "harness/simulator/runtime/thread_state.h"
+
+namespace lockstep::sim::runtime {
+namespace {
+
+// This runs after the destructors of the program and of every library that links to libcudart.
+__attribute__((destructor)) void finish() {
+  Process& process = Process::get();
+  // Another thread may have been inside the runtime when this process was forked.
+  if (!process.is_ours()) return;
+  const std::scoped_lock lock(process.mutex);
+  process.on_exit();
+}
+
+}  // namespace
+
+Process& Process::get() {
+  static Process& process = *new Process;
+  return process;
+}
+
+bool Process::is_ours() const { return owner_ == 0 || owner_ == getpid(); }
+
+void Process::start() {
+  owner_ = getpid();
+  const char* folder = std::getenv(control::kRunFolderVariable);
+  const control::Settings settings =
+      folder == nullptr ? control::Settings{} : control::read_settings(folder);
+  if (folder != nullptr) report.open_journal(folder, executable_name());
+  wants_coverage_ = settings.collect_coverage;
+  configure(settings);
+}
+
+Context& Process::context() {
+  if (!context_) start();
+  if (this_thread().case_number != case_number_) this_thread() = {.case_number = case_number_};
+  return *context_;
+}
+
+void Process::configure(const control::Settings& settings) {
+  control::validate(settings);
+  context_.reset();
+  memory.reset(settings.junk_seed);
+  registry.reset_variables(std::nullopt);
+  report.take_findings();
+  report.take_unchecked();
+  report.findings().set_strict(settings.strict);
+  ++case_number_;
+  context_.emplace(settings, memory, registry, report);
+}
+
+control::Counters Process::counters() {
+  control::Counters all = context().counters;
+  context().worker.add_to(all);
+  return all;
+}
+
+control::Coverage Process::coverage() {
+  try {
+    return registry.coverage(context().target());
+  } catch (const Unsupported& unsupported) {
+    report.add_unchecked("no coverage: " + unsupported.what);
+  } catch (const ptx::Error& error) {
+    report.add_unchecked(fmt::format("no coverage: {}", error.what()));
+  }
+  return {};
+}
+
+void Process::remove_binary(Binary& binary) {
+  if (wants_coverage_ && is_ours()) coverage();  // Kernels that never ran count too.
+  registry.remove_binary(binary);
+}
+
+void Process::on_exit() {
+  const char* folder = std::getenv(control::kRunFolderVariable);
+  if (folder != nullptr && !registry.serves_the_executable() && executable_has_device_code()) {
+    context().report.add_unchecked(
+        fmt::format("{} has a CUDA runtime of its own, which the simulator cannot replace: build "
+                    "it with CUDA 13 and -cudart shared",
+                    executable_name()));
+  }
+  if (!context_) return;
+  Context& last = context();
+  last.worker.on_exit();
+  last.scheduler.wait(last.scheduler.queued());
+  last.worker.on_learn(last.scheduler.known());
+  if (control::JournalWriter* journal = report.journal()) {
+    last.check_leaks();
+    report.flush();
+    journal->finish(counters(), registry.kernel_names(),
+                    wants_coverage_ ? coverage() : control::Coverage{});
+  } else {
+    report.flush();
+  }
+}
+
+}  // namespace lockstep::sim::runtime
+
+// The linker sends our own statics' destructors here, to be dropped.
+// NOLINTNEXTLINE(bugprone-reserved-identifier)
+extern "C" int __wrap___cxa_atexit(void (* /*destroy*/)(void*), void* /*object*/,
+                                   void* /*library*/) {
+  return 0;
+}

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "harness/simulator/memory/allocation.h"
+#include "harness/simulator/runtime/range_map.h"
+#include "harness/simulator/runtime/report.h"
+#include "harness/simulator/runtime/scheduler.h"
+
+namespace lockstep::sim::runtime {
+
+// Finds operations that touch the same bytes with nothing to order them. It goes by their clocks,
+// so the order in which they happened to run does not matter.
+class StreamRaces {
+ public:
+  enum class Use : uint8_t { kRead, kWrite, kAtomic, kAllocate, kFree };
+
+  StreamRaces(const Scheduler& scheduler, Report& report)
+      : scheduler_(scheduler), report_(report) {}
+
+  // `operation` is running now.
+  void on_use(const Operation& operation, const Allocation& buffer,
+              std::span<const ByteRange> offsets, Use use);
+  void on_use(const Operation& operation, const Allocation& buffer, const Region& region, Use use);
+  // `operation` need not be a queued one: the host's own frees have no epoch.
+  void on_free(const Operation& operation, const Allocation& buffer);
+
+ private:
+  struct Visit {
+    uint64_t tick = 0;
+    Origin origin;
+  };
+
+  // The latest use of one kind by one track, for each byte of a buffer. Whatever is ordered after
+  // the latest is ordered after the earlier ones too.
+  struct History {
+    TrackId track = 0;
+    Use use = Use::kRead;
+    uint64_t last_tick = 0;
+    RangeMap<Visit> visits;
+  };
+
+  void check(const Operation& operation, const Allocation& buffer,
+             std::span<const ByteRange> offsets, Use use, const History& history);
+
+  const Scheduler& scheduler_;
+  Report& report_;
+  std::unordered_map<const Allocation*, std::vector<History>> histories_;
+  std::vector<ByteRange> rows_;
+};
+
+// Such as "bytes 0 to 63 of device buffer #3 (4096 bytes)".
+std::string describe_bytes(const Allocation& buffer, ByteRange range);
+
+}  // namespace lockstep::sim::runtime
