@@ -14,7 +14,7 @@ enum class DeviceModel : uint8_t { kH100, kA100 };
 enum class StreamPolicy : uint8_t {
   kSeeded,  // mostly late, sometimes early, by the schedule seed
   kLazy,    // only when the host waits for it, or polls for it repeatedly
-  kEager,   // inside the call that queues it
+  kEager,   // inside the call that queues it, unless it is or follows a host function
 };
 
 struct Settings {

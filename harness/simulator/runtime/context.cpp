@@ -61,6 +61,7 @@ void Context::enqueue(TrackId track, VectorClock& position, Operation operation)
   Operation& queued = scheduler.enqueue(track, position, std::move(operation));
   worker.on_queue(queued);
   count(queued.work);
+  if (std::holds_alternative<HostWork>(queued.work)) host_functions_.join(position);
 }
 
 void Context::submit(Stream& stream, Work work, const std::string* kernel) {
@@ -113,6 +114,11 @@ void Context::wait(const VectorClock& work) {
   ++counters.synchronisations;
   scheduler.wait(work);
   on_learn();
+}
+
+void Context::run_host_functions() {
+  scheduler.wait(host_functions_);
+  worker.on_learn(scheduler.known());
 }
 
 bool Context::poll(const VectorClock& work) {

@@ -48,6 +48,12 @@ class Context {
   void wait(const VectorClock& work);
   bool poll(const VectorClock& work);
 
+  [[nodiscard]] bool has_host_functions_queued() const {
+    return !scheduler.known().covers(host_functions_);
+  }
+  // One of them may be how the host learns that its stream is done, so it does learn.
+  void run_host_functions();
+
   Allocation& allocate(MemoryKind kind, uint64_t size_bytes, int device);
   Allocation& register_host(std::span<std::byte> bytes);
   // The live buffer that starts at `pointer`. A second free is a finding.
@@ -71,6 +77,7 @@ class Context {
   void count_free(const Allocation& buffer);
   [[nodiscard]] bool free_is_queued(const Allocation& buffer) const;
 
+  VectorClock host_functions_;
   std::array<uint64_t, kMostDevices> used_bytes_ = {};
   // By address: buffers from cudaMallocAsync or given to cudaFreeAsync, and whether the latter.
   std::unordered_map<uint64_t, bool> stream_ordered_;

@@ -3,13 +3,18 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <chrono>
 #include <cstdlib>
+#include <thread>
+#include <utility>
 
 #include "harness/simulator/runtime/executable.h"
 #include "harness/simulator/runtime/thread_state.h"
 
 namespace lockstep::sim::runtime {
 namespace {
+
+constexpr std::chrono::milliseconds kSilence{250};
 
 // This runs after the destructors of the program and of every library that links to libcudart.
 __attribute__((destructor)) void finish() {
@@ -72,6 +77,25 @@ control::Coverage Process::coverage() {
     report.add_unchecked(fmt::format("no coverage: {}", error.what()));
   }
   return {};
+}
+
+void Process::watch_host_functions() {
+  if (!context_->has_host_functions_queued() || std::exchange(watching_, true)) return;
+  std::thread([this] { run_host_functions_when_idle(); }).detach();
+}
+
+void Process::run_host_functions_when_idle() {
+  std::unique_lock lock(mutex);
+  while (context_->has_host_functions_queued()) {
+    const auto activity = [&] { return std::pair(case_number_, context_->counters.api_calls); };
+    const auto before = activity();
+    lock.unlock();
+    std::this_thread::sleep_for(kSilence);
+    lock.lock();
+    if (activity() == before) context_->run_host_functions();
+  }
+  report.write_new_findings();
+  watching_ = false;
 }
 
 void Process::remove_binary(Binary& binary) {

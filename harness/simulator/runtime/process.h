@@ -27,6 +27,10 @@ class Process {
   control::Counters counters();
   control::Coverage coverage();
 
+  // A host may wait for a host function without calling us. So, while one is queued, a thread
+  // watches for the host to fall silent, and then runs it.
+  void watch_host_functions();
+
   // False in a child forked after the first CUDA call, which must not report its parent's state.
   [[nodiscard]] bool is_ours() const;
   // Runs when a library with device code is unloaded, and for each binary at exit.
@@ -36,11 +40,13 @@ class Process {
  private:
   Process() = default;
   void start();
+  void run_host_functions_when_idle();
 
   std::optional<Context> context_;
   uint64_t case_number_ = 0;
   pid_t owner_ = 0;
   bool wants_coverage_ = false;
+  bool watching_ = false;
 };
 
 }  // namespace lockstep::sim::runtime

@@ -59,8 +59,7 @@ bool Scheduler::is_stalled(TrackId track) const {
 bool Scheduler::may_run_early(TrackId track) const {
   if (policy_ == StreamPolicy::kLazy || is_stalled(track)) return false;
   // A host function runs on the caller's thread, and may wait for what the caller does next.
-  return policy_ == StreamPolicy::kEager ||
-         !std::holds_alternative<HostWork>(tracks_[track].pending.front().work);
+  return !std::holds_alternative<HostWork>(tracks_[track].pending.front().work);
 }
 
 template <typename Predicate>

@@ -33,6 +33,7 @@ cudaError_t call(const char* name, std::optional<CallClass> call_class, Body bod
     result = this_thread().last_error = context.sticky_error = cudaErrorUnknown;
   }
   context.report.write_new_findings();
+  process.watch_host_functions();
   return result;
 }
 

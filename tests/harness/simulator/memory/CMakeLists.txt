@@ -1,0 +1,1 @@
+lockstep_test(sim_memory_test SOURCES device_memory_test.cpp USES lockstep_sim_memory)
