@@ -13,8 +13,8 @@
 namespace lockstep::sim::exec {
 namespace {
 
-// Lanes in a loop hold up the rest of their warp for four turns if they poll, and for 1,024 if not.
-constexpr uint32_t kSpinLimit = 1024;
+// Lanes in a loop hold up the rest of their warp for four turns if they poll, and for 128 if not.
+constexpr uint32_t kSpinLimit = 128;
 constexpr uint32_t kSpinOfPolling = kSpinLimit / 4;
 
 template <typename T>

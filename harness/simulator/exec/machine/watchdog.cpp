@@ -96,13 +96,8 @@ void Watchdog::on_blocks_changed() {
   end_look();
 }
 
-void Watchdog::begin_look(std::span<Block* const> blocks) {
+void Watchdog::begin_look() {
   snapshots_.clear();
-  for (const Block* block : blocks) {
-    for (const uint32_t index : LanesOf(block->live_warps)) {
-      snapshots_.emplace(&block->warps[index], Snapshot{block->warps[index]});
-    }
-  }
   rounds_looked_ = 0;
   context_.watching = true;
   context_.changed = false;
@@ -116,9 +111,12 @@ void Watchdog::end_look() {
 }
 
 void Watchdog::compare(const Warp& warp) {
+  if (!snapshots_.contains(&warp)) {
+    snapshots_.emplace(&warp, Snapshot{warp});
+    return;
+  }
   Snapshot& snapshot = snapshots_.at(&warp);
   const Warp& before = snapshot.warp;
-  snapshot.moved = true;
   snapshot.came_back =
       snapshot.came_back ||
       (warp.spin == before.spin && std::ranges::is_permutation(warp.groups, before.groups) &&
@@ -128,14 +126,16 @@ void Watchdog::compare(const Warp& warp) {
 }
 
 Watchdog::Verdict Watchdog::continue_look(std::span<Block* const> blocks) {
-  const bool repeats = std::ranges::all_of(snapshots_, [](const auto& entry) {
-    return entry.second.moved ? entry.second.came_back : !entry.first->ready;
+  bool repeats = true;
+  for_each_group(blocks, [&](const Block&, const Warp& warp, const LaneGroup&) {
+    const auto snapshot = snapshots_.find(&warp);
+    repeats = repeats && (snapshot != snapshots_.end() ? snapshot->second.came_back : !warp.ready);
   });
   if (context_.changed || ++rounds_looked_ == kRoundsPerLook) {
     end_look();
   } else if (repeats) {
     if (++proofs_ == kProofsNeeded) return Verdict::kRepeats;
-    begin_look(blocks);
+    begin_look();
   }
   return Verdict::kCarryOn;
 }
@@ -158,7 +158,7 @@ Watchdog::Verdict Watchdog::after_round(std::span<Block* const> blocks, bool mor
   if (more_can_start && std::ranges::all_of(blocks, &Block::polled_global_memory)) {
     return Verdict::kStartMoreBlocks;
   }
-  begin_look(blocks);
+  begin_look();
   return Verdict::kCarryOn;
 }
 

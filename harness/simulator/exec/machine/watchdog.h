@@ -36,13 +36,13 @@ class Watchdog {
  private:
   static constexpr uint64_t kFirstLook = uint64_t{1} << 17;
 
+  // A warp at the end of its first turn of a look.
   struct Snapshot {
     Warp warp;
-    bool moved = false;
     bool came_back = false;
   };
 
-  void begin_look(std::span<Block* const> blocks);
+  void begin_look();
   void end_look();
   void compare(const Warp& warp);
   Verdict continue_look(std::span<Block* const> blocks);
