@@ -1,6 +1,3 @@
-foreach(folder IN ITEMS memory events ptx exec checkers control)
+foreach(folder IN ITEMS memory events ptx exec checkers control runtime)
   add_subdirectory(${folder})
 endforeach()
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/exec/launch.cpp)
-  add_subdirectory(runtime)
-endif()
