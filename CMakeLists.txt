@@ -14,7 +14,7 @@ include(cmake/targets.cmake)
 
 foreach(folder IN ITEMS model reference device/kernels device/runtime device/cache device/engine
         traces properties harness/simulator harness/recorder harness/runner harness/report
-        harness/cli)
+        harness/bench harness/cli)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()
