@@ -40,7 +40,7 @@ struct MemoryReport {
   uint64_t graph_bytes = 0;
   uint64_t page_bytes = 0;  // Keys and values of one page, in all layers.
   int32_t pages = 0;
-  uint64_t pinned_bytes = 0;  // On the host: the offload pool and the staging buffers.
+  uint64_t pinned_bytes = 0;  // Kept on the host: the offload pool and staging buffers.
 
   [[nodiscard]] uint64_t kv_cache_bytes() const { return page_bytes * pages; }
   // Exactly what the engine's constructor asks the device for.
