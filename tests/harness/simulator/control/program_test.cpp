@@ -1,0 +1,117 @@
+#include "harness/simulator/control/program.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <fstream>
+#include <set>
+
+namespace lockstep::sim::control {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::IsEmpty;
+using Strings = std::vector<std::string>;
+
+Strings kinds(const std::vector<Finding>& findings) {
+  Strings all;
+  for (const Finding& finding : findings) all.push_back(finding.kind);
+  return all;
+}
+
+std::vector<Suppression> parse(const std::string& text) {
+  const std::string file = testing::TempDir() + "known-" + std::to_string(getpid());
+  std::ofstream(file) << text;
+  struct Remove {
+    const std::string& path;
+    ~Remove() { std::filesystem::remove(path); }
+  } const remove{file};
+  return read_suppressions(file);
+}
+
+TEST(Control, SaysAbsentWithoutTheSimulator) { EXPECT_EQ(simulator(), nullptr); }
+
+TEST(RunProgram, ACleanProgramReportsWhatRanAndWhatDidNot) {
+  const ProgramResult result = run_program({SAMPLE, "fork"}, {.collect_coverage = true});
+  EXPECT_EQ(result.exit_code, 0);
+  EXPECT_THAT(kinds(result.findings), IsEmpty());
+  EXPECT_THAT(result.unchecked, IsEmpty());
+  EXPECT_EQ(result.counters.launches, 1U);
+  EXPECT_EQ(result.kernels_never_run, Strings{"sample::never_launched(int*)"});
+  ASSERT_EQ(result.coverage.size(), 1U);
+  std::set<uint64_t> executions;
+  for (const auto& [line, count] : result.coverage.begin()->second) executions.insert(count);
+  EXPECT_EQ(executions, (std::set<uint64_t>{0, 1}));
+}
+
+TEST(RunProgram, FindingsSurviveACrash) {
+  const ProgramResult result = run_program({SAMPLE, "race", "abort"}, {});
+  EXPECT_EQ(result.signal, SIGABRT);
+  ASSERT_EQ(kinds(result.findings), (Strings{"stream-race", "crash"}));
+  EXPECT_EQ(result.findings[0].accesses.size(), 2U);
+}
+
+TEST(RunProgram, AnAbruptExitKeepsFindingsAndIsNoPass) {
+  const ProgramResult result = run_program({SAMPLE, "race", "_exit"}, {});
+  EXPECT_EQ(kinds(result.findings), Strings{"stream-race"});
+  EXPECT_THAT(result.unchecked, ElementsAre(HasSubstr("did not exit normally")));
+}
+
+TEST(RunProgram, FindingsOfChildProcessesAreFolded) {
+  const ProgramResult result =
+      run_program({"sh", "-c", R"("$0" leak; "$0" leak leak)", SAMPLE}, {});
+  ASSERT_EQ(kinds(result.findings), Strings{"leak"});
+  EXPECT_EQ(result.findings[0].count, 3U);
+  EXPECT_FALSE(result.findings[0].is_error);
+  EXPECT_EQ(result.counters.launches, 2U);
+}
+
+TEST(RunProgram, StrictMakesAWarningAnError) {
+  EXPECT_TRUE(run_program({SAMPLE, "leak"}, {.strict = true}).findings.at(0).is_error);
+}
+
+TEST(RunProgram, AHostThatWaitsForACallbackIsNotLeftHanging) {
+  const ProgramResult result = run_program({SAMPLE, "callback"}, {});
+  EXPECT_EQ(result.exit_code, 0);
+  EXPECT_THAT(result.unchecked, IsEmpty());
+}
+
+TEST(RunProgram, SaysWhyNothingWasChecked) {
+  const auto reasons = [](const Strings& command, const Settings& settings = {}) {
+    return run_program(command, settings).unchecked;
+  };
+  EXPECT_THAT(reasons({"true"}), ElementsAre(HasSubstr("no CUDA call was seen")));
+  EXPECT_THAT(reasons({SAMPLE_STATIC}), ElementsAre(HasSubstr("runtime of its own")));
+  EXPECT_THAT(reasons({SAMPLE_NO_PTX}), ElementsAre(HasSubstr("code=compute_90")));
+  EXPECT_THAT(reasons({SAMPLE}, {.model = DeviceModel::kA100}),
+              ElementsAre(HasSubstr("code=compute_80")));
+  EXPECT_THAT(reasons({SAMPLE, "unsupported"}), ElementsAre(HasSubstr("cudaIpcCloseMemHandle")));
+  EXPECT_THROW(reasons({"no-such-program"}), std::runtime_error);
+}
+
+TEST(Suppressions, MatchByKindAndKernelAndAreStillCounted) {
+  for (const char* kernel : {"store", "sample::store", "void sample::store<1>(int*)", "*sto*"}) {
+    const auto rules =
+        parse(std::string("\xEF\xBB\xBF# known\r\n\r\nstream-race ") + kernel + " \r\n");
+    const ProgramResult result = run_program({SAMPLE, "race", "leak"}, {}, rules);
+    EXPECT_EQ(kinds(result.suppressed), Strings{"stream-race"}) << kernel;
+    EXPECT_EQ(kinds(result.findings), Strings{"leak"}) << kernel;
+  }
+  const auto others = parse("stream-race stor\nglobal-race store");
+  EXPECT_THAT(kinds(run_program({SAMPLE, "race"}, {}, others).suppressed), IsEmpty());
+}
+
+TEST(Suppressions, ABadLineIsNamed) {
+  const auto throws = [](const char* text) {
+    return testing::ThrowsMessage<std::runtime_error>(HasSubstr(text));
+  };
+  EXPECT_THAT([] { parse("leak *\nrace store"); }, throws(":2: 'race' is not a kind"));
+  EXPECT_THAT([] { parse("leak"); }, throws(":1: expected a kernel"));
+  EXPECT_THAT([] { read_suppressions("no-such-file"); }, throws("cannot read no-such-file"));
+}
+
+}  // namespace
+}  // namespace lockstep::sim::control

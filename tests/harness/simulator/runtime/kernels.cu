@@ -1,0 +1,57 @@
+#include "kernels.h"
+
+namespace lockstep::sim::testing_kernels {
+
+__device__ int total = 5;
+__constant__ int step;
+
+__global__ void set_kernel(int* out, int value, int stride) { out[threadIdx.x * stride] = value; }
+
+__global__ void add_kernel(int* out, const int* in, int addend) {
+  out[threadIdx.x] = in[threadIdx.x] + addend;
+}
+
+__global__ void increment_kernel(int* counter) { atomicAdd(counter, 1); }
+
+__global__ void accumulate_kernel(int* out) { *out = total += step; }
+
+__global__ void trap_kernel() { __trap(); }
+
+__global__ void spin_kernel(const volatile int* word) {
+  while (*word == 0) {
+  }
+}
+
+__global__ void __launch_bounds__(256) bounded(int* out) {
+  __shared__ volatile int values[256];
+  values[threadIdx.x] = 1;
+  out[threadIdx.x] = values[threadIdx.x];
+}
+
+void set(int* out, int value, int count, cudaStream_t stream) {
+  set_kernel<<<1, count, 0, stream>>>(out, value, 1);
+}
+
+void set_every_other(int* out, int value, int count, cudaStream_t stream) {
+  set_kernel<<<1, count, 0, stream>>>(out, value, 2);
+}
+
+void add(int* out, const int* in, int addend, int count, cudaStream_t stream) {
+  add_kernel<<<1, count, 0, stream>>>(out, in, addend);
+}
+
+void increment(int* counter, cudaStream_t stream) {
+  increment_kernel<<<1, 1, 0, stream>>>(counter);
+}
+
+void accumulate(int* out, cudaStream_t stream) { accumulate_kernel<<<1, 1, 0, stream>>>(out); }
+
+void trap() { trap_kernel<<<1, 1>>>(); }
+
+void spin_forever(int* zero) { spin_kernel<<<1, 1>>>(zero); }
+
+const void* bounded_kernel() { return reinterpret_cast<const void*>(bounded); }
+const void* variable_symbol() { return &total; }
+const void* constant_symbol() { return &step; }
+
+}  // namespace lockstep::sim::testing_kernels
