@@ -23,13 +23,13 @@ CapturedGraph capture(cudaStream_t stream, const std::function<void()>& enqueue)
   check(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal), "beginning a capture");
   try {
     enqueue();
-    cudaGraph_t graph = nullptr;
-    check(cudaStreamEndCapture(stream, &graph), "ending a capture");
-    return CapturedGraph(graph);
   } catch (...) {
     abandon_capture(stream);
     throw;
   }
+  cudaGraph_t graph = nullptr;
+  check(cudaStreamEndCapture(stream, &graph), "ending a capture");
+  return CapturedGraph(graph);
 }
 
 }  // namespace
