@@ -9,6 +9,7 @@
 #include <chrono>
 #include <cmath>
 #include <optional>
+#include <span>
 #include <sstream>
 #include <stdexcept>
 #include <string>
@@ -75,9 +76,13 @@ int64_t to_count(Cell cell) {
 double to_time(Cell cell) {
   constexpr std::array kDates{"%F ", "%FT", "%Y/%m/%d ", "%d.%m.%Y ", "%d %b %Y ", "%b %d, %Y "};
   constexpr std::array kTimes{"%T", "%TZ", "%T%Ez", "%T %z", "%T UTC", "%I:%M:%S %p"};
+  std::string text(cell.text);
+  if (const size_t colon = text.find(':'); colon != std::string::npos) {
+    std::ranges::replace(std::span(text).subspan(colon), ',', '.');
+  }
   for (const char* time : kTimes) {
     for (const char* day : kDates) {
-      if (const auto seconds = parse_time(cell.text, std::string(day) + time)) return *seconds;
+      if (const auto seconds = parse_time(text, std::string(day) + time)) return *seconds;
     }
   }
   const bool year_last = cell.text.find('/') <= 2;

@@ -32,7 +32,9 @@ std::ifstream open_input(const fs::path& file) {
 fs::path resolve_inside(const fs::path& folder, const std::string& name) {
   std::error_code error;
   const fs::path root = fs::canonical(folder.empty() ? "." : folder, error);
-  fs::path file = error ? fs::path() : fs::weakly_canonical(root / name, error);
+  // Dots go first: weakly_canonical would follow no link in "missing/../link".
+  fs::path file = (root / name).lexically_normal();
+  if (!error) file = fs::weakly_canonical(file, error);
   if (error) throw std::invalid_argument(fmt::format("{}: {}", excerpt(name), error.message()));
   const bool inside = std::ranges::mismatch(root, file).in1 == root.end();
   if (!inside || name.find('\0') != std::string::npos) {

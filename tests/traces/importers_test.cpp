@@ -1,0 +1,212 @@
+#include <algorithm>
+#include <set>
+
+#include "scratch.h"
+#include "traces/reader.h"
+#include "traces/recipes.h"
+
+namespace lockstep::traces {
+namespace {
+
+using testing::Contains;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+const std::string kAzure =
+    "TIMESTAMP,ContextTokens,GeneratedTokens\n"
+    "2023-11-16 18:17:03.9799600,4808,10\n"
+    "2023-11-16 18:17:04.0319600,3180,8\n"
+    "2023-11-16 18:17:09.0000000,110,27\n";
+
+const std::string kBurstGpt =
+    "Timestamp,Model,Request tokens,Response tokens,Total tokens,Log Type\n"
+    "5,ChatGPT,472,18,490,Conversation log\n"
+    "45,GPT-4,1087,230,1317,API log\n"
+    "118,GPT-4,417,276,693,Conversation log\n";
+
+const std::string kMooncake =
+    R"({"timestamp": 0, "input_length": 1030, "output_length": 5, "hash_ids": [0, 1, 2]})"
+    "\n"
+    R"({"timestamp": 900, "input_length": 600, "output_length": 70, "hash_ids": [0, 3]})"
+    "\n";
+
+std::vector<Admit> admits(const Trace& trace) {
+  std::vector<Admit> found;
+  for (const Operation& operation : trace.operations) {
+    if (const auto* admit = std::get_if<Admit>(&operation)) found.push_back(*admit);
+  }
+  return found;
+}
+
+class Importers : public ScratchTest {
+ protected:
+  Trace import(const std::string& text, const ImportOptions& options = {}) {
+    return read_trace(write("rows", text), options);
+  }
+  std::vector<std::string> notes(const std::string& text, const ImportOptions& options = {}) {
+    return open_trace(write("rows", text), options).survey.notes;
+  }
+};
+
+TEST_F(Importers, PromptsKeepTheirLengthsAndShareTheirBlocks) {
+  const std::vector<Admit> requests = admits(import(kMooncake));
+  const std::vector<int32_t> first = expand(requests.at(0).prompt, 512);
+  const std::vector<int32_t> second = expand(requests.at(1).prompt, 512);
+  EXPECT_EQ(first.size(), 1030);
+  EXPECT_EQ(second.size(), 600);
+  EXPECT_EQ(std::ranges::mismatch(first, second).in1 - first.begin(), 512);
+  EXPECT_EQ(requests[1].max_output, 70);
+}
+
+TEST_F(Importers, GapsInTimeBecomeStepsInProportion) {
+  const Trace trace = import(kBurstGpt);
+  ASSERT_EQ(trace.operations.size(), 5);
+  const double first_gap = std::get<Step>(trace.operations[1]).count;
+  EXPECT_NEAR(std::get<Step>(trace.operations[3]).count / first_gap, 73.0 / 40, 0.03);
+}
+
+TEST_F(Importers, ThePoolFitsTheLongestRequestButNotAllOfThem) {
+  const EngineSettings engine = import(kAzure).header.scenario->engine;
+  EXPECT_EQ(engine.max_length, 4818);
+  EXPECT_GT((engine.pages - 1) * engine.page_size, 4818);
+  EXPECT_LT(engine.pages * engine.page_size, 4818 + 3188);
+  EXPECT_TRUE(engine.prefix_sharing && engine.host_pages > 0);
+}
+
+TEST_F(Importers, CapsAndSkippedRowsAreStated) {
+  const std::string text = replaced(kBurstGpt, "\n45,", "\n9,GPT-4,88,0,88,API log\n45,");
+  const ImportOptions caps{.requests = 2, .max_output = 20};
+  EXPECT_THAT(admits(import(text, caps)), ElementsAre(testing::Field(&Admit::max_output, 18),
+                                                      testing::Field(&Admit::max_output, 20)));
+  EXPECT_THAT(
+      notes(text, caps),
+      ElementsAre("capped at the first 2 requests", HasSubstr("20 tokens, which shortens 1"),
+                  HasSubstr("no prompt or no output: 1"), HasSubstr("2 layers")));
+  EXPECT_THAT(notes(replaced(kBurstGpt, "\n45,", "\n4,")), Contains(HasSubstr("time order")));
+  EXPECT_THAT(notes(replaced(kAzure, "4808", "48080")),
+              Contains(HasSubstr("one layer cannot see")));
+}
+
+TEST_F(Importers, FilesAsPeopleSaveThemReadLikeCleanOnes) {
+  const std::vector<std::pair<std::string, std::string>> twins{
+      {kAzure, replaced(kAzure, "\n", "\r\n")},
+      {kAzure, replaced(kAzure, "\n", "\r")},
+      {kAzure, "\xef\xbb\xbf" + kAzure},
+      {kAzure, replaced(kAzure, "\n", "\n\n,,\n  \n")},
+      {kAzure, "Traffic, November\nexported by \"ops\n\n" + kAzure},
+      {kAzure, replaced(replaced(kAzure, ",", ";"), ".", ",")},
+      {kAzure, replaced(kAzure, ",", "\t")},
+      {kAzure, replaced(kAzure, ",", " , ")},
+      {kAzure, replaced(kAzure, "\n", ",\"a,\nb\"\n")},
+      {kAzure, replaced(kAzure, "TIMESTAMP,ContextTokens", "Time stamp,\"context_tokens\"")},
+      {kAzure, kAzure.substr(0, kAzure.size() - 1)},
+      {kAzure, replaced(kAzure, "4808", "4808.0")},
+      {kAzure, replaced(kAzure, "2023-11-16 ", "2023/11/16 ")},
+      {kAzure, replaced(kAzure, "2023-11-16 ", "16.11.2023 ")},
+      {kAzure, replaced(kAzure, "2023-11-16 18:17:09.0000000", "16 Nov 2023 6:17:09 PM")},
+      {kAzure, replaced(kAzure, " 18:17:09.0000000", "T19:17:09+01:00")},
+      {kAzure, replaced(kAzure, " 18:17:09.0000000", "T18:17:09Z")},
+      {kBurstGpt,
+       "Response tokens,Session ID,Timestamp,Elapsed time,Request tokens\n"
+       "18,a,5.0,1,472\n230,,45.0,2,1087\n276,c,118.0,3,417"},
+      {kMooncake, "\xef\xbb\xbf\r\n" + replaced(kMooncake, "\n", "\r\n\r\n")},
+      {kMooncake, replaced(kMooncake, "{\"timestamp\"", "{\"note\": [], \"TimeStamp\"")}};
+  for (const auto& [clean, saved] : twins) EXPECT_TRUE(import(saved) == import(clean)) << saved;
+}
+
+TEST_F(Importers, WhatIsCutOffOrAmbiguousIsRefusedByLine) {
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {kAzure + "2023-11-16 18:17:09.5,11", "rows:5: the row has 2 cells"},
+      {kBurstGpt + "200,GPT-4,1,2,3,Conver", "rows:5: the row is cut off"},
+      {kMooncake + R"({"timestamp": 900, "inp)", "rows:3: malformed JSON"},
+      {kAzure + "\"2023-11-16,1,1\n", "a quote in line 5 is not closed"},
+      {replaced(kAzure, "4808", "4,808"), "rows:2: the row has 4 cells"},
+      {replaced(kAzure, "4808", "\"4,808\""), "rows:2: ContextTokens is \"4,808\", which has two"},
+      {replaced(kAzure, "4808", "4.000"), "two readings"},
+      {replaced(kAzure, "4808", "-4"), "must be a whole number"},
+      {replaced(kAzure, "4808", ""), "rows:2: ContextTokens is empty"},
+      {replaced(kAzure, "4808", "2000000"), "rows:2: the request has 2000010 tokens"},
+      {replaced(kAzure, "2023-11-16", "01/02/2024"), "whether the day or the month is first"},
+      {replaced(kAzure, "2023-11-16", "2023-02-30"), "not a date and time"},
+      {replaced(kAzure, "2023-11-16 18:", ""), "not a date and time"},
+      {replaced(kAzure, "GeneratedTokens", "Out"), "rows:1: this Azure header has no column Gen"},
+      {replaced(kAzure, "TIMESTAMP", "ContextTokens,TIMESTAMP"), "ContextTokens occurs twice"},
+      {replaced(kBurstGpt, "490", "491"), "rows:2: Total tokens is 491, which is not 472 + 18"},
+      {replaced(kMooncake, "0, 3", "0"), "rows:2: hash_ids has 1 ids, but 600 tokens make 2"},
+      {replaced(kMooncake, "output_length", "out"), "rows:1: output_length is missing"},
+      {kAzure.substr(0, kAzure.find('\n')), "no request has a prompt and an output"},
+      {"a,b\n1,2\n", "the format is not recognised"},
+      {"[\n" + kMooncake + "]", "one whole object on each line"},
+      {std::string("\xff\xfeT\0I\0", 6), "not UTF-8"}};
+  for (const auto& [text, cause] : cases) {
+    EXPECT_THAT(refusal([&, &text = text] { import(text); }), HasSubstr(cause));
+  }
+}
+
+class PublicTraces : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (std::getenv("LOCKSTEP_TEST_DATA") == nullptr) GTEST_SKIP() << "LOCKSTEP_TEST_DATA is unset";
+  }
+  static OpenTrace open(const char* file, const ImportOptions& options = {}) {
+    return open_trace(std::filesystem::path(std::getenv("LOCKSTEP_TEST_DATA")) / file, options);
+  }
+};
+
+// Counted from the tokens themselves, as a prefix cache would meet them.
+int hits_among_tokens(const Trace& trace, size_t block_size) {
+  std::set<std::vector<int32_t>> prefixes;
+  int hits = 0;
+  for (const Admit& admit : admits(trace)) {
+    const std::vector<int32_t> tokens = expand(admit.prompt, 512);
+    for (size_t end = block_size; end < tokens.size() + block_size; end += block_size) {
+      const auto prefix = std::span(tokens).first(std::min(end, tokens.size()));
+      hits += prefixes.emplace(prefix.begin(), prefix.end()).second ? 0 : 1;
+    }
+  }
+  return hits;
+}
+
+TEST_F(PublicTraces, MooncakeHitsItsKnownBlocks) {
+  const char* file = "mooncake/conversation_rows_1-2000.jsonl";
+  const Survey survey = open(file).survey;
+  EXPECT_EQ(survey.format, "Mooncake");
+  EXPECT_EQ(survey.requests, 2000);
+  EXPECT_THAT(survey.notes, Contains("an unbounded cache would hit 15771 of 54559 prompt blocks"));
+  EXPECT_EQ(open(file, {.requests = 50}).survey.prompt_tokens, 601'420);
+}
+
+TEST_F(PublicTraces, BailianHitsOnlyWhereTheWholePrefixIsEqual) {
+  const OpenTrace bailian = open("bailian/traceA_sampled_rows_1-31.jsonl");
+  EXPECT_EQ(bailian.survey.format, "Bailian");
+  EXPECT_THAT(bailian.survey.notes, Contains(HasSubstr("would hit 387 of")));
+  EXPECT_EQ(hits_among_tokens(collect(*bailian.source), 16), 387);
+}
+
+TEST_F(PublicTraces, TablesAreReadToTheirLastRow) {
+  for (const auto& [file, format] :
+       {std::pair{"azure/code_rows_1-2000.csv", "Azure"},
+        {"azure/conv_rows_1-2000.csv", "Azure"},
+        {"burstgpt/burstgpt1_gpt4_conversation_2000.csv", "BurstGPT"},
+        {"burstgpt/burstgpt2_chatgpt_conversation_2000.csv", "BurstGPT"}}) {
+    const Survey survey = open(file).survey;
+    EXPECT_EQ(survey.format, format);
+    EXPECT_EQ(survey.requests, 2000) << file;
+  }
+}
+
+TEST_F(PublicTraces, FlashinferWorkloadsKeepTheirShapes) {
+  const OpenTrace workloads =
+      open("flashinfer-trace/workloads/gqa_paged_decode_h32_kv8_d128_ps1.jsonl");
+  EXPECT_EQ(workloads.survey.calls, 48);
+  EXPECT_THAT(workloads.survey.notes, Contains(HasSubstr("48 of 48 workloads have no index file")));
+  const auto last = std::get<AttentionCall>(collect(*workloads.source).operations.back());
+  int32_t tokens = 0;
+  for (const AttentionRow& row : last.rows) tokens += row.length;
+  EXPECT_THAT((std::array{last.config.query_heads, last.config.kv_heads, last.config.head_size,
+                          last.page_size, last.pages, static_cast<int>(last.rows.size()), tokens}),
+              ElementsAre(32, 8, 128, 1, 64'206, 64, 54'934));
+}
+
+}  // namespace
+}  // namespace lockstep::traces

@@ -1,0 +1,250 @@
+// Dumped calls, outside logits, index files and model folders.
+#include <fmt/core.h>
+
+#include <map>
+#include <numeric>
+
+#include "scratch.h"
+#include "traces/dumped_call.h"
+#include "traces/expected.h"
+#include "traces/files/safetensors.h"
+#include "traces/hugging_face.h"
+#include "traces/reader.h"
+#include "traces/writer.h"
+
+namespace lockstep::traces {
+namespace {
+
+namespace fs = std::filesystem;
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+struct Stored {
+  std::string dtype;
+  Shape shape;
+  std::string bytes;
+};
+using Tensors = std::map<std::string, Stored>;
+
+template <typename T>
+Stored stored(const char* dtype, const Shape& shape, const std::vector<T>& numbers) {
+  return {
+      dtype, shape, {reinterpret_cast<const char*>(numbers.data()), numbers.size() * sizeof(T)}};
+}
+
+// Each run of 64 elements holds its own number: 0, 1, 2 and so on.
+Stored counting_bf16(const Shape& shape) {
+  std::vector<uint16_t> bits(std::reduce(shape.begin(), shape.end(), 1, std::multiplies()));
+  for (size_t i = 0; i < bits.size(); ++i) {
+    const size_t run = i / 64;
+    bits[i] = std::bit_cast<uint32_t>(static_cast<float>(run)) >> 16;
+  }
+  return stored("BF16", shape, bits);
+}
+
+std::string with_length(const std::string& header) {
+  return stored<uint64_t>("", {}, {header.size()}).bytes + header;
+}
+
+std::string safetensors(const Tensors& tensors) {
+  std::string header = R"({"__metadata__":{"format":"pt"})";
+  std::string data;
+  for (const auto& [name, tensor] : tensors) {
+    header += fmt::format(R"(,"{}":{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", name,
+                          tensor.dtype, to_string(tensor.shape), data.size(),
+                          data.size() + tensor.bytes.size());
+    data += tensor.bytes;
+  }
+  return with_length(header + "}  ") + data;
+}
+
+Tensors with(Tensors tensors, const std::string& name, const Stored& tensor) {
+  tensors[name] = tensor;
+  return tensors;
+}
+
+// Three rows over four pages of two tokens. The first two share page 0, and the last is idle.
+const Tensors kDump{{"query", counting_bf16({3, 2, 64})},
+                    {"key_cache", counting_bf16({4, 2, 1, 64})},
+                    {"value_cache", counting_bf16({4, 2, 1, 64})},
+                    {"page_table", stored<int32_t>("I32", {3, 2}, {0, 3, 0, -1, -1, -1})},
+                    {"lengths", stored<int64_t>("I64", {3}, {3, 2, 0})}};
+
+const std::string kHeader = R"({"format":"lockstep","version":1,"contract":1)";
+
+using TensorFiles = ScratchTest;
+
+TEST_F(TensorFiles, SmallFloatsWidenExactly) {
+  const Safetensors file(
+      write("t", safetensors({{"half", stored<uint16_t>("F16", {4}, {0x3c00, 1, 0xfbff, 0x7c00})},
+                              {"fp8", stored<uint8_t>("F8_E4M3", {3}, {0x38, 0x81, 0x7e})}})));
+  EXPECT_THAT(file.read_floats(file.at("half")), ElementsAre(1, 0x1p-24F, -65504, INFINITY));
+  EXPECT_THAT(file.read_floats(file.at("fp8")), ElementsAre(1, -0x1p-9F, 448));
+}
+
+TEST_F(TensorFiles, ADumpBecomesAnAttentionCall) {
+  const Trace trace = read_trace(write("dump", safetensors(kDump)));
+  const AttentionCall call = load(std::get<DumpedCall>(trace.operations.at(0))).call;
+  const auto runs = [](const Recipe& recipe) {
+    std::vector<float> firsts;
+    for (size_t i = 0; i < recipe.given.size(); i += 64) firsts.push_back(recipe.given[i]);
+    return firsts;
+  };
+  EXPECT_THAT(call.rows[0].pages, ElementsAre(1, 4));
+  EXPECT_THAT(runs(call.rows[0].keys), ElementsAre(0, 1));
+  EXPECT_THAT(runs(call.rows[0].projected), ElementsAre(0, 1, 6, 6));
+  EXPECT_THAT(call.rows[1].pages, ElementsAre(5));
+  EXPECT_THAT(runs(call.rows[1].projected), ElementsAre(2, 3, 1, 1));
+  EXPECT_EQ(call.rows[2].length, 0);
+}
+
+TEST_F(TensorFiles, ABrokenDumpIsRefusedByItsCause) {
+  const std::string whole = safetensors(kDump);
+  Tensors without_lengths = kDump;
+  without_lengths.erase("lengths");
+  const auto changed = [](const char* name, const Stored& tensor) {
+    return safetensors(with(kDump, name, tensor));
+  };
+  const std::vector<std::pair<std::string, std::string>> cases{
+      {whole.substr(0, whole.size() - 1), "\"value_cache\" lies outside the file"},
+      {whole.substr(0, 50), "cut off inside its header"},
+      {stored<uint64_t>("", {}, {uint64_t{1} << 39}).bytes + "{", "longer than 16 MiB"},
+      {changed("query", {"BF16", {1 << 30, 1 << 30, 16}, ""}), "do not fit its shape"},
+      {safetensors(without_lengths), "tensor \"lengths\" is missing"},
+      {changed("alibi_slopes", counting_bf16({2})), "no tensor \"alibi_slopes\""},
+      {changed("query", counting_bf16({3, 128})), "must be [rows, query heads, head size]"},
+      {changed("output", counting_bf16({3, 128})), "must be [3, 2, 64]"},
+      {changed("lengths", stored<int32_t>("I32", {3}, {5, 2, 0})), "lengths[0] is 5"},
+      {changed("lengths", stored<int32_t>("I32", {3}, {3, 3, 0})), "page_table[1, 1] is -1"},
+      {changed("key_scale", stored<float>("F32", {}, {2})), "unless the cache is 8-bit"}};
+  for (const auto& [bytes, cause] : cases) {
+    const fs::path file = write("dump", bytes);
+    EXPECT_THAT(refusal([&] { open_trace(file); }), HasSubstr(cause));
+  }
+}
+
+TEST_F(TensorFiles, ATraceReadsNothingOutsideItsFolder) {
+  const fs::path outside = write("dump", safetensors(kDump));
+  write("in/dump", safetensors(kDump));
+  write("in-too/dump", safetensors(kDump));
+  fs::create_symlink(outside, folder_ / "in/link");
+  const auto naming = [&](const std::string& name) {
+    const std::string line = R"({"op":"dumped_attention","file":")" + name + "\"}";
+    return refusal([&] { open_trace(write("in/trace", kHeader + "}\n" + line)); });
+  };
+  EXPECT_EQ(naming("dump"), "it was accepted");
+  for (const char* name : {"../dump", "../in-too/dump", "link", "none/../link", outside.c_str()}) {
+    EXPECT_THAT(naming(name), HasSubstr("is outside the trace's folder")) << name;
+  }
+}
+
+TEST_F(TensorFiles, ATraceWrittenElsewhereTakesItsTensorsAlong) {
+  write("in/logits", safetensors({{"x", stored<float>("F32", {2, 2}, {1, 2, 3, 4})}}));
+  const std::string text =
+      kHeader + R"(,"scenario":{"model":{"vocabulary":2}}})" + "\n" +
+      R"({"op":"expected","prompt":[0],"output":[1,1],"file":"logits","logits":"x","tolerance":1})";
+  write_trace(folder_ / "copy.jsonl", read_trace(write("in/trace", text)));
+  EXPECT_THAT(refusal([&] { open_trace(write("in/trace", replaced(text, "[1,1]", "[1]"))); }),
+              HasSubstr("is [2, 2], but must be [1, 2]"));
+  fs::remove_all(folder_ / "in");
+  const Trace copy = read_trace(folder_ / "copy.jsonl");
+  EXPECT_THAT(read_logits(std::get<Expected>(copy.operations.at(0)), 2, 1), ElementsAre(3, 4));
+}
+
+TEST_F(TensorFiles, AFlashinferIndexGivesTheRowsTheirLengths) {
+  const std::string line =
+      R"({"definition":"gqa_paged_decode_h4_kv2_d64_ps1","workload":{"axes":{"batch_size":2,)"
+      R"("num_pages":30,"num_kv_indices":9},"inputs":{"q":{"type":"random"},)"
+      R"("k_cache":{"type":"random"},"v_cache":{"type":"random"},"sm_scale":{"value":0.125},)"
+      R"("kv_indptr":{"path":"./blob/index","tensor_key":"starts"}}}})";
+  write("blob/index", safetensors({{"starts", stored<int32_t>("I32", {3}, {0, 7, 9})}}));
+  const auto call = std::get<AttentionCall>(read_trace(write("w", line)).operations.at(0));
+  EXPECT_THAT((std::array{call.rows.at(0).length, call.rows.at(1).length}), ElementsAre(7, 2));
+
+  const auto with_change = [&](const char* from, const char* to) {
+    return refusal([&] { open_trace(write("w", replaced(line, from, to))); });
+  };
+  EXPECT_THAT(with_change("./blob", "../blob"), HasSubstr("outside the trace's folder"));
+  EXPECT_THAT(with_change("0.125", "1"), HasSubstr("sm_scale.value is 1"));
+  EXPECT_THAT(with_change("gqa_paged", "mla_paged"), HasSubstr("only paged decoding"));
+}
+
+const std::string kConfig =
+    R"({"model_type": "llama", "num_hidden_layers": 1, "hidden_size": 64, "intermediate_size": 8,
+        "vocab_size": 3, "num_attention_heads": 1, "torch_dtype": "bfloat16", "bos_token_id": 1,
+        "tie_word_embeddings": true, "rope_theta": 500000, "rope_scaling": null})";
+
+Tensors checkpoint() {
+  Tensors tensors{{"model.embed_tokens.weight", counting_bf16({3, 64})},
+                  {"model.norm.weight", counting_bf16({64})}};
+  const auto add = [&](const std::string& name, const Shape& shape) {
+    tensors["model.layers.0." + name + ".weight"] = counting_bf16(shape);
+  };
+  for (const std::string part : {"q", "k", "v", "o"}) add("self_attn." + part + "_proj", {64, 64});
+  for (const char* name : {"input_layernorm", "post_attention_layernorm"}) add(name, {64});
+  for (const char* name : {"mlp.gate_proj", "mlp.up_proj"}) add(name, {8, 64});
+  add("mlp.down_proj", {64, 8});
+  return tensors;
+}
+
+class ModelFolders : public ScratchTest {
+ protected:
+  model::ModelConfig config_with(const std::string& from, const std::string& to) {
+    return read_model_config(write("config.json", replaced(kConfig, from, to)));
+  }
+};
+
+TEST_F(ModelFolders, OlderSpellingsOfTheSettingsAreRead) {
+  const model::ModelConfig config =
+      config_with("null", R"({"rope_type": "llama3", "factor": 32.0, "low_freq_factor": 2.0,
+                              "high_freq_factor": 5.0, "original_max_position_embeddings": 99})");
+  EXPECT_EQ(config.attention.position,
+            (model::PositionConfig{model::PositionScheme::kRotaryHalf, 0, 5e5,
+                                   model::RotaryScaling::kLlama3, 32, 2, 5, 99}));
+  EXPECT_EQ(config.attention.element, model::ElementType::kBf16);
+  EXPECT_EQ(config.norm_epsilon, 1e-6F);
+  const std::string mistral = R"("mistral", "num_key_value_heads": 1)";
+  EXPECT_EQ(config_with("\"llama\"", mistral).attention.window, 4096);
+  EXPECT_EQ(config_with("\"llama\"", mistral + R"(, "sliding_window": null)").attention.window, 0);
+}
+
+TEST_F(ModelFolders, AnUnsupportedSettingIsNamed) {
+  const std::vector<std::array<std::string, 3>> cases{
+      {"\"llama\"", "\"gemma\"", "model_type is \"gemma\""},
+      {"bfloat16", "float32", "torch_dtype is \"float32\""},
+      {"null", R"({"type": "yarn"})", "rope_scaling.type is \"yarn\""},
+      {"null", R"({"type": "linear", "factor": 2, "mscale": 1})", "rope_scaling.mscale is 1"},
+      {"null", R"(null, "hidden_act": "gelu")", "hidden_act is \"gelu\""},
+      {"null", R"(null, "attention_bias": true)", "attention_bias is true"},
+      {"null", R"(null, "quantization_config": {})", "quantization_config is an object"},
+      {"null", R"(null, "head_dim": 80)", "head_size is 80"}};
+  for (const auto& change : cases) {
+    EXPECT_THAT(refusal([&] { config_with(change[0], change[1]); }),
+                HasSubstr("config.json: " + change[2]));
+  }
+}
+
+TEST_F(ModelFolders, EveryTensorMustBeThereAndBeUsed) {
+  write("config.json", kConfig);
+  const model::ModelConfig config = read_model_config(folder_);
+  const auto loading = [&](const Tensors& tensors) {
+    write("model.safetensors", safetensors(tensors));
+    return refusal([&] { model::validate(read_model_weights(folder_, config), config); });
+  };
+  EXPECT_EQ(loading(checkpoint()), "it was accepted");
+  EXPECT_EQ(loading(with(checkpoint(), "lm_head.weight", counting_bf16({3, 64}))),
+            "it was accepted");
+  EXPECT_THAT(loading(with(checkpoint(), "lm_head.weight", {"BF16", {3, 64}, std::string(384, 1)})),
+              HasSubstr("lm_head.weight is not the embedding"));
+  EXPECT_THAT(loading({}), HasSubstr("model.embed_tokens.weight is missing"));
+  EXPECT_THAT(loading(with(checkpoint(), "q_norm", counting_bf16({64}))), HasSubstr("\"q_norm\""));
+  EXPECT_THAT(loading(with(checkpoint(), "model.norm.weight", {"F16", {64}, std::string(128, 0)})),
+              HasSubstr("is F16, but the model is BF16"));
+
+  fs::remove(folder_ / "model.safetensors");
+  write("model.safetensors.index.json", R"({"weight_map": {"x": "../elsewhere"}})");
+  EXPECT_THAT(refusal([&] { read_model_weights(folder_, config); }), HasSubstr("in this folder"));
+}
+
+}  // namespace
+}  // namespace lockstep::traces
