@@ -126,7 +126,7 @@ TEST_F(Importers, WhatIsCutOffOrAmbiguousIsRefusedByLine) {
       {replaced(kAzure, "4808", "-4"), "must be a whole number"},
       {replaced(kAzure, "4808", ""), "rows:2: ContextTokens is empty"},
       {replaced(kAzure, "4808", "2000000"), "rows:2: the request has 2000010 tokens"},
-      {replaced(kAzure, "2023-11-16", "01/02/2024"), "whether the day or the month is first"},
+      {replaced(kAzure, "2023-11-16", "01/02/2024"), "order of day and month varies"},
       {replaced(kAzure, "2023-11-16", "2023-02-30"), "not a date and time"},
       {replaced(kAzure, "2023-11-16 18:", ""), "not a date and time"},
       {replaced(kAzure, "GeneratedTokens", "Out"), "rows:1: this Azure header has no column Gen"},
@@ -135,6 +135,7 @@ TEST_F(Importers, WhatIsCutOffOrAmbiguousIsRefusedByLine) {
       {replaced(kMooncake, "0, 3", "0"), "rows:2: hash_ids has 1 ids, but 600 tokens make 2"},
       {replaced(kMooncake, "output_length", "out"), "rows:1: output_length is missing"},
       {kAzure.substr(0, kAzure.find('\n')), "no request has a prompt and an output"},
+      {"# November\n" + kMooncake, "rows:2: JSON lines may have no other text above them"},
       {"a,b\n1,2\n", "the format is not recognised"},
       {"[\n" + kMooncake + "]", "one whole object on each line"},
       {std::string("\xff\xfeT\0I\0", 6), "not UTF-8"}};

@@ -87,7 +87,7 @@ double to_time(Cell cell) {
   }
   const bool year_last = cell.text.find('/') <= 2;
   refuse(cell, fmt::format("{}: write it as 2023-11-16 18:17:03.98",
-                           year_last ? "which does not say whether the day or the month is first"
+                           year_last ? "in a form whose order of day and month varies by country"
                                      : "which is not a date and time that can be read"));
 }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <utility>
 
 #include "traces/files/cells.h"
@@ -38,7 +39,8 @@ class CsvRequests final : public RequestRows {
     for (int i = 0; i <= kMaxTitleLines; ++i) {
       const std::optional<std::string_view> line = lines_.next();
       if (!line) break;
-      if (lines_.locate([&] { return take_as_header(*line); })) return;
+      if (line->starts_with('{')) lines_.fail("JSON lines may have no other text above them");
+      if (lines_.locate([&] { return find_header(*line); })) return;
     }
     throw InputError(file, 1,
                      "the format is not recognised: it is not JSON lines (lockstep, Mooncake, "
@@ -59,22 +61,34 @@ class CsvRequests final : public RequestRows {
   }
 
  private:
-  bool take_as_header(std::string_view line) {
+  // A quote that is left open may be a title's, or that of a heading which goes on in the next
+  // line.
+  bool find_header(std::string_view line) {
     for (const char separator : kSeparators) {
       separator_ = separator;
-      columns_ = split_cells(line, separator).value_or(Cells{});
-      while (!columns_.empty() && columns_.back().empty()) columns_.pop_back();
-      for (std::string& name : columns_) name = simplify(name);
-      for (const Format& format : kFormats) {
-        if (!find(format.prompt_column) && !find(format.output_column)) continue;
-        format_ = &format;
-        time_ = require(format.time_column);
-        prompt_ = require(format.prompt_column);
-        output_ = require(format.output_column);
-        total_ = find("Total tokens");
-        log_type_ = find("Log Type");
-        return true;
-      }
+      std::string& open = unclosed_[separator];
+      std::optional<Cells> cells = split_cells(open.append(line), separator);
+      if (cells || std::ssize(open) > kMaxLineBytes) open.clear();
+      if (!open.empty()) open += '\n';
+      if (!cells) cells = split_cells(line, separator);
+      if (cells && take_as_header(*std::move(cells))) return true;
+    }
+    return false;
+  }
+
+  bool take_as_header(Cells names) {
+    columns_ = std::move(names);
+    while (!columns_.empty() && columns_.back().empty()) columns_.pop_back();
+    for (std::string& name : columns_) name = simplify(name);
+    for (const Format& format : kFormats) {
+      if (!find(format.prompt_column) && !find(format.output_column)) continue;
+      format_ = &format;
+      time_ = require(format.time_column);
+      prompt_ = require(format.prompt_column);
+      output_ = require(format.output_column);
+      total_ = find("Total tokens");
+      log_type_ = find("Log Type");
+      return true;
     }
     return false;
   }
@@ -142,7 +156,8 @@ class CsvRequests final : public RequestRows {
   Lines lines_;
   const Format* format_ = nullptr;
   char separator_ = ',';
-  Cells columns_;  // Simplified.
+  std::map<char, std::string> unclosed_;  // While the header is sought, for each separator.
+  Cells columns_;                         // Simplified.
   size_t time_ = 0;
   size_t prompt_ = 0;
   size_t output_ = 0;
