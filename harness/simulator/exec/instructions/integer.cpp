@@ -119,18 +119,23 @@ Unsigned<T> rem(T a, T b) {
   return static_cast<uint64_t>(a) - static_cast<uint64_t>(div(a, b)) * static_cast<uint64_t>(b);
 }
 
-template <typename A, typename B>
-uint32_t dp4a(uint32_t a, uint32_t b, uint32_t c) {
-  for (int shift = 0; shift < 32; shift += 8) {
-    c += static_cast<A>(a >> shift) * static_cast<B>(b >> shift);
-  }
+// The field of `bits` at `position`, extended by its sign if `is_signed` is 1.
+uint32_t field(uint32_t word, uint32_t position, uint32_t bits, uint32_t is_signed) {
+  const uint32_t sign = is_signed << (bits - 1);
+  return ((word >> position & ((1U << bits) - 1)) ^ sign) - sign;
+}
+
+// The lowest two bits of `signs` say whether a and b are signed.
+uint32_t dp4a(uint32_t a, uint32_t b, uint32_t c, uint32_t signs) {
+  for (uint32_t at = 0; at < 32; at += 8)
+    c += field(a, at, 8, signs & 1) * field(b, at, 8, signs >> 1);
   return c;
 }
 
-template <typename A, typename B, int kShift>
-uint32_t dp2a(uint32_t a, uint32_t b, uint32_t c) {
-  return c + static_cast<A>(a) * static_cast<B>(b >> kShift) +
-         static_cast<A>(a >> 16) * static_cast<B>(b >> (kShift + 8));
+template <uint32_t kFirst>
+uint32_t dp2a(uint32_t a, uint32_t b, uint32_t c, uint32_t signs) {
+  return c + field(a, 0, 16, signs & 1) * field(b, kFirst, 8, signs >> 1) +
+         field(a, 16, 16, signs & 1) * field(b, kFirst + 8, 8, signs >> 1);
 }
 
 template <auto kFunction, typename T>
@@ -217,13 +222,6 @@ constexpr Definition kDefinitions[] = {
     {"max", "relu.s32", lanewise<max_relu>},
     {"max", "s16x2", lanewise<on_both_halves<max<int16_t>, int16_t>>},
     {"max", "u16x2", lanewise<on_both_halves<max<uint16_t>, uint16_t>>},
-    // Modifiers match in any order, so these cannot express mixed signedness.
-    {"dp4a", "s32.s32", lanewise<dp4a<int8_t, int8_t>>},
-    {"dp4a", "u32.u32", lanewise<dp4a<uint8_t, uint8_t>>},
-    {"dp2a", "lo.s32.s32", lanewise<dp2a<int16_t, int8_t, 0>>},
-    {"dp2a", "lo.u32.u32", lanewise<dp2a<uint16_t, uint8_t, 0>>},
-    {"dp2a", "hi.s32.s32", lanewise<dp2a<int16_t, int8_t, 16>>},
-    {"dp2a", "hi.u32.u32", lanewise<dp2a<uint16_t, uint8_t, 16>>},
 };
 
 template <typename T>
@@ -291,10 +289,26 @@ bool decode_with_carry(Builder& builder) {
   return true;
 }
 
+bool decode_dot_product(Builder& builder) {
+  static constexpr Definition kProducts[] = {{"dp4a", "", lanewise<dp4a>},
+                                             {"dp2a", "lo", lanewise<dp2a<0>>},
+                                             {"dp2a", "hi", lanewise<dp2a<16>>}};
+  if (!builder.opcode.name().starts_with("dp")) return false;
+  uint64_t signs = builder.opcode.take_type().is_signed() ? 1 : 0;
+  signs |= builder.opcode.take_type().is_signed() ? 2 : 0;
+  const LaneFunction* product = builder.find(kProducts);
+  if (product == nullptr) throw Unsupported{};
+  builder.write(0,
+                builder.apply(*product, {builder.read(1, Width::k32), builder.read(2, Width::k32),
+                                         builder.read(3, Width::k32), builder.constant(signs)}));
+  return true;
+}
+
 }  // namespace
 
 bool decode_integer(Builder& builder) {
-  return builder.decode_by(kDefinitions) || decode_with_carry(builder);
+  return builder.decode_by(kDefinitions) || decode_with_carry(builder) ||
+         decode_dot_product(builder);
 }
 
 }  // namespace lockstep::sim::exec
