@@ -6,6 +6,7 @@
 
 #include "harness/cli/commands.h"
 #include "harness/cli/options.h"
+#include "traces/limits.h"
 
 namespace lockstep::cli {
 namespace {
@@ -135,10 +136,26 @@ void add_trace_running(CLI::App& app, Options& options, const std::string& defau
 }
 
 void add_import(CLI::App& app, Options& options) {
-  add_number(app, "--requests", options.import.requests, 1, INT64_MAX,
-             "Import only the first N requests");
-  add_number(app, "--max-output", options.import.max_output, 1, INT32_MAX,
+  add_number(app, "--requests", options.requests, 1, INT64_MAX, "Import only the first N requests");
+  add_number(app, "--max-output", options.max_output, 1, INT32_MAX,
              "Cap each imported request's output at N tokens");
+  add_path(app, "--model", options.model, "DIR",
+           "Real weights: a Hugging Face Llama-family folder");
+}
+
+void add_cache_size(CLI::App& app, Options& options) {
+  add_number(app, "--kv-cache-memory", options.kv_cache_bytes, 1, UINT64_MAX,
+             "The size of the KV cache, in bytes");
+  const std::string flag = "--gpu-memory-utilization";
+  const auto set = [&options, flag](const std::string& text) {
+    const double share = parse_number<double>(text).value_or(0);
+    if (!(share > 0 && share <= 1)) {
+      throw CLI::ValidationError(flag, "'" + text + "' is not a number above 0 and at most 1");
+    }
+    options.memory_utilization = share;
+  };
+  app.add_option_function<std::string>(flag, set, "Or size it to fill this share of the device")
+      ->type_name("SHARE");
 }
 
 CLI::App& add_command(CLI::App& app, Options& options, const std::string& name,
@@ -166,6 +183,7 @@ void add_replay(CLI::App& app, Options& options) {
       add_command(app, options, "replay", replay, "Run saved, recorded or imported traces");
   add_files(command, "FILE", options, "The format is recognised from the content");
   add_import(command, options);
+  add_cache_size(command, options);
   add_path(command, "--record", options.record, "DIR", "Save each trace with the device's digests");
   add_trace_running(command, options, "10m");
 }
@@ -202,6 +220,20 @@ void add_merge(CLI::App& app, Options& options) {
   add_outputs(command, options, "Where the joined report goes (default: lockstep-out)");
 }
 
+void add_memory(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(app, options, "memory", memory,
+                                  "Show where device memory goes, and suggest KV cache sizes");
+  add_path(command, "MODEL,--model", options.model, "PATH",
+           "A config.json or its folder (default: the built-in model)");
+  add_number(command, "--lanes", options.lanes, 1, traces::kMaxLanes,
+             "Requests that decode together (default: 256)");
+  add_number(command, "--max-length", options.max_length, 2, traces::kMaxLength,
+             "Tokens of one request (default: 8192)");
+  add_cache_size(command, options);
+  add_backend(command, options);
+  add_device(command, options, "The device to simulate (default: h100)");
+}
+
 size_t core_count() {
   cpu_set_t cores;
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
@@ -235,6 +267,10 @@ std::variant<Options, ExitCode> parse_arguments(int argc, char** argv) {
   add_sim(app, options);
   add_command(app, options, "list", list, "List the properties that `check` tests");
   add_merge(app, options);
+  add_memory(app, options);
+  add_backend(add_command(app, options, "bench", benchmark,
+                          "Time the kernels on a GPU, or count their traffic on the simulator"),
+              options);
 
   // What follows `sim ... --` is the program's own, and the parser must not reinterpret any of it.
   const auto dashes = std::ranges::find(options.words, "--");

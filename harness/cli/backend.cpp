@@ -9,6 +9,7 @@ namespace lockstep::cli {
 namespace {
 
 constexpr std::string_view kWorkerName = "lockstep-worker";
+constexpr std::string_view kSimulatedName = "lockstep-simulated";
 
 }  // namespace
 
@@ -36,6 +37,21 @@ std::optional<std::string> backend_problem(report::Backend backend) {
   const cudaError_t error = cudaGetDeviceCount(&count);
   if (error == cudaSuccess && count > 0) return std::nullopt;
   return fmt::format("there is no usable GPU: {}", cudaGetErrorString(error));
+}
+
+bool enter_backend(const Options& options) {
+  const bool simulated = options.backend == report::Backend::kSimulator;
+  if (simulated && options.words[0] != kSimulatedName) {
+    WorkerCommand command = worker_command(options);
+    command.arguments[0] = kSimulatedName;
+    execute(command);
+  }
+  if (const std::optional<std::string> problem = backend_problem(options.backend)) {
+    fmt::print(stderr, "lockstep: {}\n", *problem);
+    return false;
+  }
+  if (simulated && options.device) sim::control::simulator()->configure({.model = *options.device});
+  return true;
 }
 
 }  // namespace lockstep::cli

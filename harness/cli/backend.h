@@ -17,4 +17,8 @@ bool is_worker(const Options& options);
 // Why kernels launched by this process would not run on the backend, if they would not.
 std::optional<std::string> backend_problem(report::Backend backend);
 
+// For a subcommand that calls CUDA itself. To get the simulator loaded, it starts this program
+// afresh. If the backend cannot be had, it prints why and returns false.
+bool enter_backend(const Options& options);
+
 }  // namespace lockstep::cli

@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "traces/hugging_face.h"
+
 namespace lockstep::cli {
 namespace {
 
@@ -57,10 +59,23 @@ traces::Trace generate_case(const properties::Campaign& campaign, uint64_t index
 }
 
 traces::OpenTrace open_file(const std::filesystem::path& file, const Options& options) {
-  traces::OpenTrace opened = traces::open_trace(file, options.import);
-  traces::Header header = with_chosen_device(opened.source->header(), options);
-  opened.source = std::make_unique<WithHeader>(std::move(opened.source), std::move(header));
+  traces::ImportOptions import{.requests = options.requests, .max_output = options.max_output};
+  if (!options.model.empty()) {
+    const model::ModelConfig config = traces::read_model_config(options.model);
+    import.model = {.name = std::filesystem::canonical(options.model).filename(), .config = config};
+  }
+  traces::OpenTrace opened = traces::open_trace(file, import);
+  const std::optional<traces::Scenario>& scenario = opened.source->header().scenario;
+  if (import.model &&
+      !(scenario && !scenario->weights.empty() && scenario->model == import.model->config)) {
+    throw traces::InputError(file, "this trace is not for the model in " + options.model.string());
+  }
+  replace_header(opened, with_chosen_device(opened.source->header(), options));
   return opened;
+}
+
+void replace_header(traces::OpenTrace& opened, traces::Header header) {
+  opened.source = std::make_unique<WithHeader>(std::move(opened.source), std::move(header));
 }
 
 std::filesystem::path recording_path(const std::filesystem::path& file, const Options& options) {

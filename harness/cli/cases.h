@@ -20,6 +20,8 @@ traces::Trace generate_case(const properties::Campaign& campaign, uint64_t index
                             const Options& options);
 traces::OpenTrace open_file(const std::filesystem::path& file, const Options& options);
 
+void replace_header(traces::OpenTrace& opened, traces::Header header);
+
 // Where --record puts the recording of a file.
 std::filesystem::path recording_path(const std::filesystem::path& file, const Options& options);
 

@@ -11,5 +11,7 @@ ExitCode minimise(const Options& options);
 ExitCode simulate(const Options& options);
 ExitCode list(const Options& options);
 ExitCode merge(const Options& options);
+ExitCode memory(const Options& options);
+ExitCode benchmark(const Options& options);
 
 }  // namespace lockstep::cli

@@ -33,26 +33,21 @@ std::filesystem::path failures_folder(const Options& options) {
   return options.out / "failures";
 }
 
-std::filesystem::path save_text(const std::string& text, const std::string& stem,
-                                const std::string& extension, const Options& options) {
-  std::filesystem::path file =
-      failures_folder(options) /
-      fmt::format("{}-{:08x}{}", stem, XXH32(text.data(), text.size(), 0), extension);
-  report::write_file(file, text);
-  return file;
-}
-
 void save(Failure& failure, const Options& options) {
-  const std::string& kind = failure.result.first_failure()->kind;
-  cite(failure.result, save_text(traces::to_string(failure.trace), kind, ".jsonl", options),
-       options);
+  const std::string text = traces::to_string(failure.trace);
+  const std::filesystem::path file =
+      failures_folder(options) / fmt::format("{}-{:08x}.jsonl",
+                                             failure.result.first_failure()->kind,
+                                             XXH32(text.data(), text.size(), 0));
+  traces::write_trace(file, failure.trace);
+  cite(failure.result, file, options);
 }
 
 void cite(report::Report& result, const std::filesystem::path& file, const Options& options,
           const std::string& flags) {
   std::string command = fmt::format("{} replay --backend {}{}", shell_quoted(options.words[0]),
                                     name(options.backend), flags);
-  if (!options.suppress.empty()) command += " --suppress " + shell_quoted(options.suppress);
+  command += running_flags(options);
   for (report::Finding& finding : result.findings) {
     if (!finding.fails()) continue;
     finding.trace = std::filesystem::absolute(file);

@@ -18,11 +18,7 @@ struct Failure {
 // Where failing traces go. It is never emptied, since the trace being replayed may lie in it.
 std::filesystem::path failures_folder(const Options& options);
 
-// Writes a file there. A hash of the text goes into its name, so that none replaces another.
-std::filesystem::path save_text(const std::string& text, const std::string& stem,
-                                const std::string& extension, const Options& options);
-
-// Writes the trace, named after its kind, and cites it.
+// Writes the trace, named after its kind and content, and cites it.
 void save(Failure& failure, const Options& options);
 
 // Points the result's errors at a file, and ends their messages with the command that replays it.

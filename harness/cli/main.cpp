@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <cstdio>
 #include <exception>
 
 #include "harness/cli/backend.h"
@@ -19,6 +20,7 @@ ExitCode run(int argc, char** argv) {
   try {
     return options.command(options);
   } catch (const std::exception& error) {
+    std::fflush(stdout);
     fmt::print(stderr, "lockstep: {}\n", report::printable(error.what()));
     return ExitCode::kBadInput;
   }

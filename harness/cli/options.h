@@ -11,7 +11,6 @@
 #include "harness/cli/workers/worker.h"
 #include "harness/report/report.h"
 #include "harness/simulator/control/control.h"
-#include "traces/reader.h"
 
 namespace lockstep::cli {
 
@@ -39,8 +38,18 @@ struct Options {
 
   // replay and minimise; the folders of merge
   std::vector<std::filesystem::path> files;
-  traces::ImportOptions import;
+  std::optional<int64_t> requests;
+  std::optional<int32_t> max_output;
   std::filesystem::path record;
+
+  // replay, minimise and memory
+  std::filesystem::path model;
+  std::optional<uint64_t> kv_cache_bytes;
+  std::optional<double> memory_utilization;
+
+  // memory
+  int32_t lanes = 256;
+  int32_t max_length = 8192;
 
   // sim
   std::vector<std::string> program;

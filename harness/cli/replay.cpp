@@ -9,7 +9,7 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/failure.h"
 #include "harness/cli/spelling.h"
-#include "harness/report/formats.h"
+
 #include "harness/report/wording.h"
 
 namespace lockstep::cli {
@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr uintmax_t kMaxCopiedBytes = uintmax_t{64} << 20;
+constexpr int64_t kMaxSavedOperations = 100'000;
 
 void prepare_recording(const Options& options) {
   std::set<fs::path> taken;
@@ -33,12 +33,17 @@ void prepare_recording(const Options& options) {
   fs::create_directories(options.record);
 }
 
-// The report's folder should be enough to debug from, so it gets a copy unless the file is huge.
-fs::path keep(const fs::path& file, const Options& options) {
-  const fs::path folder = failures_folder(options);
-  if (fs::equivalent(fs::absolute(file).parent_path(), folder)) return file;
-  if (fs::file_size(file) > kMaxCopiedBytes) return file;
-  return save_text(report::read_file(file), file.stem(), file.extension(), options);
+// The report's folder should be enough to debug from, so it gets the trace unless that is huge.
+void keep_trace(report::Report& result, const fs::path& file, const Options& options) {
+  const auto [survey, source] = open_file(file, options);
+  if (survey.operations > kMaxSavedOperations ||
+      fs::equivalent(fs::absolute(file).parent_path(), failures_folder(options))) {
+    cite(result, file, options, import_flags(options));
+    return;
+  }
+  Failure failure{traces::collect(*source), std::move(result)};
+  save(failure, options);
+  result = std::move(failure.result);
 }
 
 std::string status(const Options& options, Session& session, Progress progress) {
@@ -57,7 +62,8 @@ std::string status(const Options& options, Session& session, Progress progress) 
 ExitCode replay(const Options& options) {
   const Judge judge(options);
   const std::string files = shell_words({options.files.begin(), options.files.end()});
-  Session session(options, blank_report(options, "replay" + import_flags(options) + files));
+  Session session(options, blank_report(options, "replay" + import_flags(options) +
+                                                     running_flags(options) + files));
   // A bad file is refused before any time goes into the others.
   if (options.files.size() > 1) {
     for (const fs::path& file : options.files) open_file(file, options);
@@ -68,7 +74,7 @@ ExitCode replay(const Options& options) {
     const fs::path& file = options.files[job.number];
     report::Report result = judge.judge(reply, file);
     if (result.first_failure() != nullptr) {
-      cite(result, keep(file, options), options, import_flags(options));
+      keep_trace(result, file, options);
       session.print(describe(result));
       session.checkpoint(result);
     } else if (!reply.output.empty()) {

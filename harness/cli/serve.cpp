@@ -8,9 +8,11 @@
 #include <system_error>
 
 #include "harness/cli/backend.h"
+#include "harness/cli/cache_size.h"
 #include "harness/cli/cases.h"
 #include "harness/report/formats.h"
 #include "harness/runner/runner.h"
+#include "traces/hugging_face.h"
 #include "traces/writer.h"
 
 namespace lockstep::cli {
@@ -64,12 +66,17 @@ class Server {
   }
 
   Message run_text(const std::string& text) {
-    const runner::Verdict verdict = runner::run(traces::from_string(text), run_options());
+    // Tensor files lie beside the trace that is being minimised.
+    const std::filesystem::path folder =
+        options_.files.empty() ? "." : std::filesystem::absolute(options_.files[0]).parent_path();
+    const runner::Verdict verdict = runner::run(traces::from_string(text, folder), run_options());
     return reply_with(report::from_verdict(verdict), verdict.device_lost);
   }
 
   Message run_file(const std::filesystem::path& file) {
-    const auto [survey, source] = open_file(file, options_);
+    traces::OpenTrace opened = open_file(file, options_);
+    const traces::Survey& survey = opened.survey;
+    size_cache(opened, options_);
     const uint64_t work = survey.prompt_tokens + survey.output_tokens + survey.calls;
     channel_.send({.type = MessageType::kTotal, .number = work});
 
@@ -83,7 +90,7 @@ class Server {
         recording->write(operation);
       };
     }
-    const runner::Verdict verdict = runner::run(*source, run);
+    const runner::Verdict verdict = runner::run(*opened.source, run);
     report::Report report = report::from_verdict(verdict);
     if (recording && report.first_failure() == nullptr && report.unchecked.empty()) {
       recording->finish();
@@ -92,12 +99,17 @@ class Server {
     const std::string prefix = options_.files.size() > 1 ? file.string() + ": " : "";
     for (const std::string& note : survey.notes) report.notes.insert(prefix + note);
     if (survey.cut_off) report.unchecked.insert(prefix + "the recording lacks its end");
-    if (work == 0) report.unchecked.insert(prefix + "the trace holds nothing to run");
+
     return reply_with(report, verdict.device_lost);
   }
 
   runner::RunOptions run_options() {
+    if (!weights_ && !options_.model.empty()) {
+      weights_ =
+          traces::read_model_weights(options_.model, traces::read_model_config(options_.model));
+    }
     return {.collect_coverage = options_.backend == report::Backend::kSimulator,
+            .weights = weights_ ? &*weights_ : nullptr,
             .on_progress = [this](uint64_t done) { show_progress(done); }};
   }
 
@@ -109,6 +121,7 @@ class Server {
 
   const Options& options_;
   properties::Campaign campaign_;
+  std::optional<model::Weights> weights_;
   Channel channel_{kWorkerDescriptor};
   Clock::time_point last_progress_;
 };

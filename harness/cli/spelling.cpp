@@ -33,10 +33,21 @@ std::string device_flag(const Options& options) {
 
 std::string import_flags(const Options& options) {
   std::string flags;
-  if (options.import.requests) flags += fmt::format(" --requests {}", *options.import.requests);
-  if (options.import.max_output)
-    flags += fmt::format(" --max-output {}", *options.import.max_output);
+  if (options.requests) flags += fmt::format(" --requests {}", *options.requests);
+  if (options.max_output) flags += fmt::format(" --max-output {}", *options.max_output);
   return flags + device_flag(options);
+}
+
+std::string running_flags(const Options& options) {
+  std::string flags;
+  if (!options.model.empty()) flags += shell_words({"--model", options.model});
+  if (!options.suppress.empty()) flags += shell_words({"--suppress", options.suppress});
+  if (options.kv_cache_bytes)
+    flags += fmt::format(" --kv-cache-memory={}", *options.kv_cache_bytes);
+  if (options.memory_utilization) {
+    flags += fmt::format(" --gpu-memory-utilization={}", *options.memory_utilization);
+  }
+  return flags;
 }
 
 }  // namespace lockstep::cli

@@ -14,5 +14,7 @@ std::string shell_words(const std::vector<std::string>& words);
 std::string device_flag(const Options& options);
 // The flags that decide which trace a file stands for.
 std::string import_flags(const Options& options);
+// The flags that a saved trace needs to run as it did.
+std::string running_flags(const Options& options);
 
 }  // namespace lockstep::cli

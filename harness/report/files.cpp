@@ -36,18 +36,14 @@ void write_reports(const std::filesystem::path& folder, const Report& report) {
   write_file(folder / "report.html", to_html(valid));
 }
 
-std::string read_file(const std::filesystem::path& file) {
+Report read_report(const std::filesystem::path& folder) {
+  const std::filesystem::path file = folder / "report.json";
   std::ifstream stream(file, std::ios::binary);
   if (!stream) throw std::system_error(errno, std::generic_category(), file.string());
   std::ostringstream text;
   text << stream.rdbuf();
-  return text.str();
-}
-
-Report read_report(const std::filesystem::path& folder) {
-  const std::filesystem::path file = folder / "report.json";
   try {
-    return from_json(read_file(file));
+    return from_json(text.str());
   } catch (const std::invalid_argument& error) {
     throw std::runtime_error(fmt::format("{}: {}", file.string(), error.what()));
   }

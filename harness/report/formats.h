@@ -29,9 +29,7 @@ void write_file(const std::filesystem::path& file, std::string_view content);
 // Writes report.json, junit.xml and report.html.
 void write_reports(const std::filesystem::path& folder, const Report& report);
 
-// Both throw std::runtime_error that names the file and the cause.
-std::string read_file(const std::filesystem::path& file);
-// Reads a folder's report.json.
+// Reads a folder's report.json. Throws std::runtime_error that names the file and the cause.
 Report read_report(const std::filesystem::path& folder);
 
 }  // namespace lockstep::report

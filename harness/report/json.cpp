@@ -6,6 +6,10 @@
 #include "harness/report/formats.h"
 #include "harness/report/wording.h"
 
+namespace lockstep::sim::control {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Access, actor, action, writes, begin_byte, end_byte)
+}  // namespace lockstep::sim::control
+
 namespace lockstep::runner {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DifferenceMap, tensor, rows, columns, differing)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Occupant, request, slot, position, pages)
@@ -53,6 +57,7 @@ json write_finding(const Finding& finding) {
   write(object, "trace", finding.trace);
   write(object, "operations", finding.operations);
   json evidence = json::object();
+  write(evidence, "accesses", finding.accesses);
   write(evidence, "frames", finding.frames);
   write(evidence, "difference", finding.difference);
   write(object, "evidence", evidence);
@@ -72,6 +77,7 @@ Finding read_finding(const json& object, bool suppressed) {
   read(object, "trace", finding.trace);
   read(object, "operations", finding.operations);
   const json evidence = object.value("evidence", json::object());
+  read(evidence, "accesses", finding.accesses);
   read(evidence, "frames", finding.frames);
   read(evidence, "difference", finding.difference);
   return finding;

@@ -15,6 +15,7 @@ namespace {
 using runner::DifferenceMap;
 using runner::Frame;
 using runner::Occupant;
+using sim::control::Access;
 
 std::string figure(std::string_view title, std::string_view caption, std::string_view body) {
   return fmt::format("<figure><figcaption><b>{}</b> {}</figcaption>{}</figure>\n", escaped(title),
@@ -117,10 +118,34 @@ std::string draw_difference(const DifferenceMap& map) {
                   width, height, width * std::min<int64_t>(16, kMaxWidth / width), marks, grid));
 }
 
+// A bar for each access, over the part of the buffer that they span together.
+std::string draw_race(const std::vector<Access>& accesses) {
+  const uint64_t begin = std::ranges::min(accesses, {}, &Access::begin_byte).begin_byte;
+  const uint64_t end = std::ranges::max(accesses, {}, &Access::end_byte).end_byte;
+  const auto percent = [&](uint64_t bytes) {
+    return 100.0 * bytes / std::max<uint64_t>(end - begin, 1);
+  };
+  std::vector<std::string> rows;
+  rows.reserve(accesses.size());
+  for (const Access& access : accesses) {
+    rows.push_back(fmt::format(
+        R"(<tr><th>{}</th><td>{} {} bytes {} to {}<div class="track">)"
+        R"(<div class="{}" style="margin-left:{:.1f}%;width:{:.1f}%"></div></div></td></tr>)",
+        escaped(access.actor), escaped(access.action), access.writes ? "writes" : "reads",
+        grouped(access.begin_byte), grouped(access.end_byte), access.writes ? "writes" : "reads",
+        percent(access.begin_byte - begin), percent(access.end_byte - access.begin_byte)));
+  }
+  constexpr std::string_view kGap =
+      R"(<tr><th></th><td class="gap">nothing orders these</td></tr>)";
+  return figure("The two sides of the race.", "The one that was issued first is on top.",
+                fmt::format(R"(<table class="race">{}</table>)", fmt::join(rows, kGap)));
+}
+
 }  // namespace
 
 std::string draw_pictures(const Finding& finding) {
   std::string html;
+  if (!finding.accesses.empty()) html += draw_race(finding.accesses);
   if (finding.difference) html += draw_difference(*finding.difference);
   if (!finding.frames.empty()) {
     html += draw_slots(finding.frames);

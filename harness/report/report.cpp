@@ -81,6 +81,7 @@ Report from_verdict(runner::Verdict verdict) {
   Report report{.digest = verdict.digest,
                 .modelled = verdict.modelled,
                 .unchecked = {verdict.unchecked.begin(), verdict.unchecked.end()},
+                .notes = {verdict.notes.begin(), verdict.notes.end()},
                 .counters = {{"compared_elements", verdict.compared_elements},
                              {"thread_instructions", verdict.thread_instructions}},
                 .reached = std::move(verdict.reached)};
