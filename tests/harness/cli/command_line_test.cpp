@@ -1,0 +1,248 @@
+// Runs the real binary through a shell, as a user would.
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+
+#include "harness/report/formats.h"
+#include "traces/reader.h"
+#include "traces/writer.h"
+
+namespace lockstep::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using report::Outcome;
+using report::Report;
+using testing::AllOf;
+using testing::HasSubstr;
+
+struct Result {
+  int code = 0;
+  std::string output;
+};
+
+std::ostream& operator<<(std::ostream& stream, const Result& result) {
+  return stream << "exit code " << result.code << ":\n" << result.output;
+}
+
+MATCHER_P2(Ends, code, text, "") {
+  return arg.code == code && arg.output.find(text) != std::string::npos;
+}
+
+// Each test has an empty folder, with a space in its name, and `lockstep` on its path.
+class CommandLine : public testing::Test {
+ protected:
+  CommandLine() {
+    std::string name = testing::TempDir() + "lockstep test XXXXXX";
+    fs::current_path(mkdtemp(name.data()));
+    folder_ = name;
+  }
+  ~CommandLine() override {
+    fs::current_path("/");
+    fs::remove_all(folder_);
+  }
+
+  static Result shell(const std::string& script) {
+    std::ofstream("script") << fmt::format("PATH=$(dirname '{}'):$PATH\n{}\n", LOCKSTEP, script);
+    std::FILE* pipe = popen("bash script 2>&1", "r");  // NOLINT(bugprone-command-processor)
+    Result result;
+    for (int byte = 0; (byte = std::fgetc(pipe)) != EOF;) result.output += static_cast<char>(byte);
+    result.code = WEXITSTATUS(pclose(pipe));
+    return result;
+  }
+
+  // Starts an endless check, signals its first worker, waits for the finding, then interrupts it.
+  static Result check_and_signal_worker(const std::string& signal, const std::string& flags = "") {
+    return shell(fmt::format(R"(
+      lockstep check transfer --time 10m --jobs 1 {} &
+      until worker=$(grep -ls "^PPid:.$!$" /proc/*/status); do sleep 0.05; done
+      kill -{} "${{worker//[^0-9]/}}"
+      until grep -q '"verdict": "fail"' lockstep-out/report.json; do kill -0 $! || exit; sleep 0.05; done
+      kill -TERM $!
+      wait $!)",
+                             flags, signal));
+  }
+
+  static void write_scenario(const fs::path& file) {
+    traces::Trace trace{.header = {.scenario = traces::Scenario{}}};
+    for (const traces::RequestId request : {1, 2, 3}) {
+      trace.operations.emplace_back(
+          traces::Admit{.request = request, .prompt = {.tokens = {5, 6, 7}}, .max_output = 2});
+      trace.operations.emplace_back(traces::Step{});
+    }
+    traces::write_trace(file, trace);
+  }
+
+  // A recording of a device that got one token of request 2 wrong.
+  static void write_bad_recording(const fs::path& file) {
+    write_scenario("good.jsonl");
+    ASSERT_THAT(shell("lockstep replay good.jsonl --record recorded"), Ends(0, "PASS"));
+    traces::Trace trace = traces::read_trace("recorded/good.jsonl");
+    for (traces::Operation& operation : trace.operations) {
+      auto* recorded = std::get_if<traces::Recorded>(&operation);
+      if (recorded != nullptr && recorded->request == 2) {
+        ++recorded->token;
+        ++recorded->sample_digest;
+        break;
+      }
+    }
+    traces::write_trace(file, trace);
+  }
+
+  static Report saved(const fs::path& folder = "lockstep-out") {
+    return report::read_report(folder);
+  }
+
+ private:
+  fs::path folder_;
+};
+
+TEST_F(CommandLine, BadArgumentsAreRefusedWithTheCause) {
+  const std::pair<const char*, const char*> refusals[] = {
+      {"", "Usage"},
+      {"chek", "chek"},
+      {"check nonsense", "no property 'nonsense'"},
+      {"check --cases -1", "--cases"},
+      {"check --cases 5 --time 1m", "excludes"},
+      {"check --time soon", "'soon' is not a time"},
+      {"check --jobs 0", "from 1 to"},
+      {"check --shard 4/4", "0 to N-1"},
+      {"check --backend tpu", "tpu"},
+      {"check --backend gpu --device a100", "need --backend sim"},
+      {"check --suppress absent", "absent"},
+      {"check --out script", "script"},
+      {"replay absent.jsonl", "absent.jsonl"},
+      {"merge absent", "absent/report.json"},
+      {"memory --gpu-memory-utilization 90", "at most 1"},
+      {"sim", "PROGRAM"},
+      {"sim -- ./absent", "./absent"}};
+  for (const auto& [arguments, cause] : refusals) {
+    EXPECT_THAT(shell(fmt::format("lockstep {}", arguments)), Ends(2, cause)) << arguments;
+  }
+}
+
+TEST_F(CommandLine, ListNamesTheProperties) {
+  EXPECT_THAT(shell("lockstep list"), Ends(0, "attention"));
+}
+
+TEST_F(CommandLine, JobsAndShardsLeaveTheDigestAlone) {
+  ASSERT_THAT(shell(R"(set -e
+      check="lockstep check sampling transfer --cases 14"
+      $check --seed 5 --jobs 1 --out one
+      $check --seed 5 --jobs 3 --out three
+      $check --seed 6 --out other
+      for i in 0 1 2 3; do $check --seed 5 --shard $i/4 --out shard-$i; done
+      lockstep merge shard-* --out merged)"),
+              Ends(0, "PASS on the simulator (backend sim): 14 cases"));
+  const Report one = saved("one");
+  EXPECT_GT(one.counters.at("thread_instructions"), 0);
+  EXPECT_FALSE(one.coverage.empty());
+  EXPECT_TRUE(fs::exists("one/junit.xml") && fs::exists("one/report.html"));
+  EXPECT_NE(saved("other").digest, one.digest);
+  for (const Report& same : {saved("three"), saved("merged")}) {
+    EXPECT_EQ(same.digest, one.digest);
+    EXPECT_EQ(same.cases(), 14);
+    EXPECT_EQ(same.reached, one.reached);
+  }
+  EXPECT_THAT(shell("lockstep merge shard-[013]"), Ends(3, "missing shard 2/4"));
+  EXPECT_THAT(shell("lockstep merge shard-* other"), Ends(2, "different campaigns"));
+  EXPECT_THAT(shell("lockstep merge shard-* --out shard-1/"), Ends(2, "would overwrite"));
+}
+
+TEST_F(CommandLine, ATimedCheckEndsByItself) {
+  EXPECT_THAT(shell("lockstep check transfer --time 0.5s"), Ends(0, "PASS"));
+}
+
+TEST_F(CommandLine, CheckingNothingIsNoPass) {
+  EXPECT_THAT(shell("lockstep check --cases 0"), Ends(3, "no case was run"));
+  EXPECT_THAT(shell("CUDA_VISIBLE_DEVICES= lockstep check --backend gpu"),
+              Ends(3, "no usable GPU"));
+  EXPECT_EQ(saved().cases(), 0);
+  EXPECT_EQ(saved().backend, report::Backend::kGpu);
+}
+
+TEST_F(CommandLine, TheSimulatorNeverPassesForAGpu) {
+  EXPECT_THAT(shell("lockstep sim -- lockstep check --backend gpu").output,
+              HasSubstr("the simulator is preloaded"));
+  EXPECT_EQ(saved().outcome(), Outcome::kUndecided);
+}
+
+TEST_F(CommandLine, ACrashIsAFindingThatOutlastsAnInterruption) {
+  ASSERT_THAT(check_and_signal_worker("SEGV"), Ends(1, "signal 11"));
+  const Report report = saved();
+  EXPECT_EQ(report.findings.at(0).kind, "crash");
+  EXPECT_TRUE(report.unchecked.contains("the run was interrupted"));
+  EXPECT_FALSE(traces::read_trace(report.findings[0].trace).operations.empty());
+}
+
+TEST_F(CommandLine, AHangIsAFinding) {
+  ASSERT_THAT(check_and_signal_worker("STOP", "--timeout 1s"), Ends(1, "no progress for 1 s"));
+  EXPECT_EQ(saved().findings.at(0).kind, "timeout");
+}
+
+TEST_F(CommandLine, AMalformedTraceNamesFileAndLineAndLeavesNoOldPass) {
+  write_scenario("bad.jsonl");
+  ASSERT_THAT(shell("lockstep replay bad.jsonl"), Ends(0, "PASS"));
+  std::ofstream("bad.jsonl", std::ios::app) << R"({"op": "dance"})" << '\n';
+  const Result result = shell("lockstep replay bad.jsonl");
+  EXPECT_THAT(result, AllOf(Ends(2, "bad.jsonl:8: "), Ends(2, "dance")));
+  EXPECT_EQ(saved().outcome(), Outcome::kUndecided);
+}
+
+TEST_F(CommandLine, ARecordingReplaysUnlessItIsCutOff) {
+  write_scenario("a.jsonl");
+  ASSERT_THAT(shell("lockstep replay a.jsonl --record recorded"), Ends(0, "PASS"));
+  EXPECT_THAT(shell("lockstep replay recorded/a.jsonl"), Ends(0, "PASS"));
+  EXPECT_THAT(shell("head -n -1 recorded/a.jsonl >cut && lockstep replay cut"), Ends(3, "its end"));
+  EXPECT_THAT(shell("lockstep replay a.jsonl --record ."), Ends(2, "would overwrite"));
+}
+
+TEST_F(CommandLine, AFailureIsMinimisedAndEndsWithACommandThatReplaysIt) {
+  write_bad_recording("bad.jsonl");
+  ASSERT_THAT(shell("lockstep minimise bad.jsonl --out \"it's here\""), Ends(1, "minimised to"));
+  const report::Finding finding = saved("it's here").findings.at(0);
+  EXPECT_EQ(finding.kind, "mismatch");
+  EXPECT_LE(finding.operations.value(), 3);
+  EXPECT_EQ(traces::read_trace(finding.trace).operations.size(), finding.operations);
+  const std::string label = "replay: ";
+  const std::string command = finding.message.substr(finding.message.rfind(label) + label.size());
+  EXPECT_THAT(shell(command), Ends(1, "error: mismatch"));
+  EXPECT_THAT(shell("lockstep minimise good.jsonl"), Ends(0, "nothing to minimise"));
+}
+
+TEST_F(CommandLine, ReplayGoesOnPastAFailingFile) {
+  write_bad_recording("bad.jsonl");
+  ASSERT_THAT(shell("lockstep replay bad.jsonl good.jsonl"), Ends(1, "2 cases"));
+  EXPECT_EQ(saved().subjects.at(1).failed, 0);
+  EXPECT_TRUE(fs::equivalent(fs::path(saved().findings.at(0).trace).parent_path(),
+                             "lockstep-out/failures"));
+}
+
+TEST_F(CommandLine, SimJudgesAnyProgram) {
+  fs::create_symlink(STRAY_STORE, "store");
+  EXPECT_THAT(shell("lockstep sim --coverage lcov -- ./store 31 && cat lcov"),
+              Ends(0, "stray_store.cu"));
+  EXPECT_THAT(shell("lockstep sim --out out -- ./store 32"), Ends(1, "error: out-of-bounds"));
+  EXPECT_EQ(saved("out").findings.at(0).kind, "out-of-bounds");
+  EXPECT_THAT(shell("echo out-of-bounds store >known; lockstep sim --suppress known ./store 32"),
+              Ends(0, "1 suppressed finding"));
+  EXPECT_THAT(shell("lockstep sim -- sh -c './store 0; exit 7'"), Ends(1, "exit code 7"));
+  EXPECT_THAT(shell("lockstep sim -- echo --seed '[a,b]' --"), Ends(3, "--seed [a,b] --\n"));
+}
+
+TEST_F(CommandLine, TheCacheSizeThatMemorySuggestsIsAccepted) {
+  EXPECT_THAT(shell(R"(flag=$(lockstep memory | tail -n 1 | grep -o -- '--kv-cache-memory=[0-9]*')
+                       lockstep memory "$flag" || exit 9
+                       lockstep memory --kv-cache-memory $((${flag#*=} + 8192)))"),
+              Ends(2, "does not fit"));
+  write_scenario("a.jsonl");
+  EXPECT_THAT(shell("lockstep replay a.jsonl --kv-cache-memory=81920"), Ends(0, "to 10 pages"));
+}
+
+}  // namespace
+}  // namespace lockstep::cli
