@@ -7,6 +7,7 @@ project(lockstep VERSION 0.1.0 LANGUAGES CXX CUDA)
 
 option(LOCKSTEP_TESTS "Build the tests and benchmarks" ON)
 option(LOCKSTEP_WERROR "Treat compiler warnings as errors" OFF)
+option(LOCKSTEP_PRECOMPILE "Precompile common headers, for a faster first build" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
@@ -15,9 +16,7 @@ include(cmake/targets.cmake)
 foreach(folder IN ITEMS model reference device/kernels device/runtime device/cache device/engine
         traces properties harness/simulator harness/recorder harness/runner harness/report
         harness/bench harness/cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
+  add_subdirectory(${folder})
 endforeach()
 
 if(LOCKSTEP_TESTS)
@@ -28,4 +27,10 @@ if(LOCKSTEP_TESTS)
     cmake_path(GET test_list PARENT_PATH folder)
     add_subdirectory(${folder})
   endforeach()
+  include(cmake/bundle.cmake)
 endif()
+
+if(LOCKSTEP_PRECOMPILE)
+  include(cmake/precompile.cmake)
+endif()
+include(cmake/install.cmake)

@@ -1,0 +1,26 @@
+# lockstep finds the simulator from its own folder. So what is installed under lib/lockstep has the
+# shape of the build folder, and bin/lockstep is a link into it.
+set(private lib/lockstep)
+
+set_target_properties(lockstep PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
+install(TARGETS lockstep RUNTIME DESTINATION ${private}/bin)
+install(PROGRAMS ${LOCKSTEP_SIMULATOR} DESTINATION ${private}/lib/simulator)
+
+# NVIDIA lets its runtime be redistributed, and the toolkit may lie under the build folder.
+file(REAL_PATH ${CUDA_cudart_LIBRARY} real_runtime)
+install(FILES ${real_runtime} DESTINATION ${private}/lib RENAME libcudart.so.13)
+
+file(CREATE_LINK ../${private}/bin/lockstep ${PROJECT_BINARY_DIR}/lockstep.link SYMBOLIC)
+install(FILES ${PROJECT_BINARY_DIR}/lockstep.link DESTINATION bin RENAME lockstep)
+
+install(FILES README.md DESTINATION share/doc/lockstep OPTIONAL)
+install(DIRECTORY docs examples DESTINATION share/doc/lockstep USE_SOURCE_PERMISSIONS)
+
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_CONTACT "The lockstep developers")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY
+    "Checks a CUDA decode path against a CPU reference, bit for bit, with no GPU")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_STRIP_FILES ON)
+include(CPack)
