@@ -10,3 +10,5 @@ find_library(CSV_LIBRARY csv REQUIRED)
 target_link_libraries(lockstep_traces
   PRIVATE ${CSV_LIBRARY} nlohmann_json::nlohmann_json PkgConfig::xxhash)
 set_source_files_properties(recipes.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# Through the standard library's locales, the date library reads 6 PM as 06:00.
+set_source_files_properties(files/cells.cpp PROPERTIES COMPILE_DEFINITIONS ONLY_C_LOCALE=1)
