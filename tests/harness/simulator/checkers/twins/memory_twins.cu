@@ -1,0 +1,137 @@
+// Bugs of one thread: bad addresses, unwritten memory, traps and endless loops.
+#undef NDEBUG
+#include <cassert>
+
+#include "primitives.cuh"
+#include "twins.h"
+
+namespace lockstep::twins {
+namespace {
+
+__device__ int lookup_table[16];
+
+template <bool kBug>
+__global__ void tail_guard(Buffers b) {
+  const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+  if (kBug ? i <= kItems : i < kItems) b.out[i] = 1;
+}
+
+template <bool kBug>
+__global__ void padding_slot(Buffers b) {
+  const int slot = b.in[threadIdx.x] - 2;
+  if (kBug || slot >= 0) b.out[slot] = 1;
+}
+
+template <bool kBug>
+__global__ void wrapped_offset(Buffers b) {
+  const int page = b.in[0] << 15;
+  const unsigned stride = b.in[0] << 16;
+  const int64_t offset = kBug ? static_cast<int>(page * stride) : int64_t{page} * stride;
+  b.out[threadIdx.x] = b.in[offset - (int64_t{1} << 31)];
+}
+
+template <bool kBug>
+__global__ void device_variable(Buffers b) {
+  b.out[threadIdx.x] = lookup_table[threadIdx.x % (kBug ? 17 : 16)];
+}
+
+template <bool kBug>
+__global__ void neighbouring_shared_array(Buffers b) {
+  __shared__ int keys[kBug ? 63 : 64];
+  __shared__ int values[64];
+  keys[threadIdx.x] = b.in[threadIdx.x];
+  values[threadIdx.x] = b.in[threadIdx.x];
+  __syncthreads();
+  b.out[threadIdx.x] = keys[threadIdx.x / 2] + values[threadIdx.x / 2];
+}
+
+template <bool kBug>
+__global__ void dynamic_shared(Buffers b) {
+  extern __shared__ int scratch[];
+  scratch[threadIdx.x + (kBug ? 1 : 0)] = 1;
+  __syncthreads();
+  b.out[threadIdx.x] = scratch[1];
+}
+
+template <bool kBug>
+__global__ void local_array(Buffers b) {
+  int counts[8];
+  for (int i = 0; i < 8; ++i) counts[i] = b.in[i];
+  b.out[threadIdx.x] = counts[b.in[threadIdx.x] % (kBug ? 9 : 8)];
+}
+
+template <bool kBug>
+__global__ void vector_load(Buffers b) {
+  const int4 four = *reinterpret_cast<const int4*>(b.in + threadIdx.x / 2 * (kBug ? 2 : 4));
+  b.out[threadIdx.x] = four.x + four.y + four.z + four.w;
+}
+
+template <bool kBug>
+__global__ void carved_shared(Buffers b) {
+  extern __shared__ int scratch[];
+  auto* wide = reinterpret_cast<int64_t*>(scratch + b.in[kBug ? 0 : 1]);
+  if (threadIdx.x == 0) *wide = b.in[2];
+}
+
+template <bool kBug>
+__global__ void stale_pointer(Buffers b) {
+  b.out[threadIdx.x] = (kBug ? b.freed : b.in)[threadIdx.x];
+}
+
+template <bool kBug>
+__global__ void uncleared_counter(Buffers b) {
+  atomicAdd(kBug ? b.fresh : b.flags, 1);
+}
+
+template <bool kBug>
+__global__ void half_filled_tile(Buffers b) {
+  __shared__ int tile[64];
+  if (!kBug || threadIdx.x < 48) tile[threadIdx.x] = b.in[threadIdx.x];
+  __syncthreads();
+  b.out[threadIdx.x] = tile[63 - threadIdx.x];
+}
+
+template <bool kBug>
+__global__ void failed_assertion(Buffers b) {
+  const int item = b.in[threadIdx.x];
+  assert(item < (kBug ? 64 : 65));
+}
+
+template <bool kBug>
+__global__ void trap(Buffers b) {
+  if (b.in[threadIdx.x] == (kBug ? 40 : 0)) __trap();
+}
+
+template <bool kBug>
+__global__ void counter_steps_over_its_end(Buffers b) {
+  const unsigned end = b.in[kBug ? 6 : 7];
+  for (unsigned i = 0; i != end; i += 2) store_volatile(b.out + threadIdx.x, i);
+}
+
+}  // namespace
+
+std::vector<Twin> memory_twins() {
+  const std::string bounds = "out-of-bounds";
+  const std::string unwritten = "uninitialised-read";
+  return {
+      {"TailGuard", bounds, tail_guard<true>, tail_guard<false>, {5}},
+      {"PaddingSlot", bounds, padding_slot<true>, padding_slot<false>},
+      {"WrappedOffset", bounds, wrapped_offset<true>, wrapped_offset<false>},
+      {"DeviceVariable", bounds, device_variable<true>, device_variable<false>},
+      {"NeighbouringSharedArray", bounds, neighbouring_shared_array<true>,
+       neighbouring_shared_array<false>},
+      {"DynamicShared", bounds, dynamic_shared<true>, dynamic_shared<false>, {1, 64, 256}},
+      {"LocalArray", bounds, local_array<true>, local_array<false>},
+      {"VectorLoad", "misaligned", vector_load<true>, vector_load<false>},
+      {"CarvedShared", "misaligned", carved_shared<true>, carved_shared<false>, {1, 64, 256}},
+      {"StalePointer", "use-after-free", stale_pointer<true>, stale_pointer<false>},
+      {"UnclearedCounter", unwritten, uncleared_counter<true>, uncleared_counter<false>, {}, false},
+      {"HalfFilledTile", unwritten, half_filled_tile<true>, half_filled_tile<false>, {}, false},
+      {"FailedAssertion", "crash", failed_assertion<true>, failed_assertion<false>},
+      {"Trap", "crash", trap<true>, trap<false>},
+      {"CounterStepsOverItsEnd", "timeout", counter_steps_over_its_end<true>,
+       counter_steps_over_its_end<false>},
+  };
+}
+
+}  // namespace lockstep::twins

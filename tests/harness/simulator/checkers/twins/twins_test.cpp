@@ -1,0 +1,107 @@
+#include "twins.h"
+
+#include <cuda_runtime_api.h>
+#include <gmock/gmock.h>
+
+#include <array>
+#include <numeric>
+
+#include "harness/simulator/control/control.h"
+
+namespace lockstep::twins {
+namespace {
+
+using testing::Contains;
+using testing::Each;
+using testing::IsEmpty;
+
+constexpr uint64_t kSeeds = 20;
+
+int* allocate() {
+  void* buffer = nullptr;
+  EXPECT_EQ(cudaMalloc(&buffer, kItems * sizeof(int)), cudaSuccess);
+  return static_cast<int*>(buffer);
+}
+
+Buffers make_buffers() {
+  const Buffers buffers = {allocate(), allocate(), allocate(), allocate(), allocate()};
+  std::array<int, kItems> items = {};
+  std::iota(items.begin(), items.end(), 1);
+  cudaMemcpy(buffers.in, items.data(), sizeof(items), cudaMemcpyHostToDevice);
+  cudaMemset(buffers.out, 0, sizeof(items));
+  cudaMemset(buffers.flags, 0, sizeof(items));
+  cudaFree(buffers.freed);
+  return buffers;
+}
+
+struct Outcome {
+  int first_output = 0;
+  std::vector<std::string> findings;  // such as "error shared-race"
+  std::string messages;
+};
+
+std::string label(bool is_error, const std::string& kind) {
+  return (is_error ? "error " : "warning ") + kind;
+}
+
+Outcome simulate(Kernel kernel, const Shape& shape, uint64_t seed, bool strict = false) {
+  sim::control::Simulator& simulator = *sim::control::simulator();
+  simulator.configure({.schedule_seed = seed,
+                       .junk_seed = seed,
+                       .strict = strict,
+                       .launch_instruction_limit = 4'000'000});
+  Buffers buffers = make_buffers();
+  void* argument = &buffers;
+  cudaLaunchKernel(reinterpret_cast<const void*>(kernel), shape.blocks, shape.threads, &argument,
+                   shape.dynamic_shared_bytes, nullptr);
+  Outcome outcome;
+  cudaMemcpy(&outcome.first_output, buffers.out, sizeof(int), cudaMemcpyDeviceToHost);
+  for (const sim::control::Finding& finding : simulator.take_findings()) {
+    outcome.findings.push_back(label(finding.is_error, finding.kind));
+    outcome.messages += "seed " + std::to_string(seed) + ": " + finding.message + "\n";
+  }
+  EXPECT_THAT(simulator.take_unchecked(), IsEmpty());
+  return outcome;
+}
+
+template <typename Case>
+struct OnSimulator : testing::TestWithParam<Case> {
+  void SetUp() override {
+    if (sim::control::simulator() == nullptr) GTEST_SKIP() << "only the simulator has checkers";
+  }
+
+  static std::string name(const testing::TestParamInfo<Case>& info) { return info.param.name; }
+};
+
+using Twins = OnSimulator<Twin>;
+using Constructs = OnSimulator<Construct>;
+
+TEST_P(Twins, OnlyTheBuggyOneIsFlaggedUnderEverySeed) {
+  const Twin& twin = GetParam();
+  for (uint64_t seed = 0; seed < kSeeds; ++seed) {
+    const Outcome buggy = simulate(twin.buggy, twin.shape, seed);
+    ASSERT_THAT(buggy.findings, Contains(label(twin.is_error, twin.kind))) << buggy.messages;
+    const Outcome corrected = simulate(twin.corrected, twin.shape, seed);
+    ASSERT_THAT(corrected.findings, IsEmpty()) << corrected.messages;
+  }
+}
+
+TEST_P(Constructs, AreNoErrorUnderAnySeed) {
+  const Construct& construct = GetParam();
+  for (uint64_t seed = 0; seed < kSeeds; ++seed) {
+    const Outcome outcome = simulate(construct.kernel, construct.shape, seed);
+    ASSERT_THAT(outcome.findings, Each(label(false, construct.warning))) << outcome.messages;
+    ASSERT_EQ(outcome.first_output, construct.first_output);
+  }
+  if (construct.warning.empty()) return;
+  EXPECT_THAT(simulate(construct.kernel, construct.shape, 0, true).findings,
+              Contains(label(true, construct.warning)));
+}
+
+INSTANTIATE_TEST_SUITE_P(Memory, Twins, testing::ValuesIn(memory_twins()), Twins::name);
+INSTANTIATE_TEST_SUITE_P(Block, Twins, testing::ValuesIn(block_twins()), Twins::name);
+INSTANTIATE_TEST_SUITE_P(Grid, Twins, testing::ValuesIn(grid_twins()), Twins::name);
+INSTANTIATE_TEST_SUITE_P(Correct, Constructs, testing::ValuesIn(constructs()), Constructs::name);
+
+}  // namespace
+}  // namespace lockstep::twins
