@@ -1,20 +1,11 @@
 #include "harness/simulator/checkers/coverage.h"
 
 #include <algorithm>
-#include <filesystem>
-#include <system_error>
 #include <utility>
 #include <vector>
 
 namespace lockstep::sim {
 namespace {
-
-// One header may be included through several links. The file need not exist on this machine.
-std::string resolve(const std::string& path) {
-  std::error_code error;
-  const std::filesystem::path resolved = std::filesystem::weakly_canonical(path, error);
-  return error ? path : resolved.string();
-}
 
 // For each location, the count of the busiest instruction at it or inlined into it; -1 for none.
 std::vector<int64_t> count_locations(const KernelInfo& kernel) {
@@ -43,7 +34,7 @@ void add_coverage(LineCoverage& coverage, const KernelInfo& kernel) {
     count = std::max<uint64_t>(count, counts[index]);
   }
   for (auto& [file, lines] : lines_of_file) {
-    merge_coverage(coverage, {{resolve(kernel.files[file]), std::move(lines)}});
+    merge_coverage(coverage, {{resolve_path(kernel.files[file]), std::move(lines)}});
   }
 }
 

@@ -16,7 +16,7 @@ namespace lockstep::sim {
 class HappensBefore {
  public:
   void begin_launch(const LaunchEvent& launch);
-  void begin_block(const BlockEvent& block);
+  void begin_block(const BlockEvent& event);
   void end_block(uint32_t slot);
 
   // Stamps an access.

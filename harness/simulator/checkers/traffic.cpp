@@ -68,7 +68,7 @@ void count_shared(const MemoryEvent& event, Traffic& traffic) {
 std::string line_of(const KernelInfo& kernel, SiteId site) {
   const std::vector<SourceFrame> chain = source_chain(kernel, site);
   if (chain.empty()) return fmt::format("PTX:{}", kernel.sites[site].ptx_line);
-  return fmt::format("{}:{}", chain.back().file, chain.back().line);
+  return fmt::format("{}:{}", resolve_path(chain.back().file), chain.back().line);
 }
 
 }  // namespace

@@ -70,12 +70,14 @@ std::string_view name_of(Severity severity) {
 Actor thread_actor(const LaunchEvent& launch, uint64_t block, uint32_t thread, SiteId site,
                    std::string action) {
   const Site& instruction = launch.kernel->sites.at(site);
+  std::vector<SourceFrame> source = source_chain(*launch.kernel, site);
+  for (SourceFrame& frame : source) frame.file = resolve_path(frame.file);
   return {.action = std::move(action),
           .block = launch.grid.coordinates_of(block),
           .thread = launch.block.coordinates_of(thread),
           .opcode = instruction.opcode,
           .ptx_line = instruction.ptx_line,
-          .source = source_chain(*launch.kernel, site)};
+          .source = std::move(source)};
 }
 
 std::string describe(const Finding& finding) {

@@ -3,7 +3,9 @@
 #include <cxxabi.h>
 
 #include <cstdlib>
+#include <filesystem>
 #include <memory>
+#include <system_error>
 
 namespace lockstep::sim {
 
@@ -21,6 +23,12 @@ std::vector<SourceFrame> source_chain(const KernelInfo& kernel, SiteId site) {
     next = location.inlined_at;
   }
   return chain;
+}
+
+std::string resolve_path(const std::string& path) {
+  std::error_code error;
+  const std::filesystem::path resolved = std::filesystem::weakly_canonical(path, error);
+  return error ? path : resolved.string();
 }
 
 std::string demangle(const std::string& name) {

@@ -62,6 +62,10 @@ struct KernelInfo {
 // The source lines of an instruction, innermost first. Empty without -lineinfo.
 std::vector<SourceFrame> source_chain(const KernelInfo& kernel, SiteId site);
 
+// Follows symbolic links, since one header may be included through several. The file need not
+// exist.
+std::string resolve_path(const std::string& path);
+
 // "ns::kernel<4>(Params)" for a mangled name; any other name is returned as it is.
 std::string demangle(const std::string& name);
 
