@@ -65,7 +65,7 @@ CLI::Option* add_choice(CLI::App& app, const std::string& flag, Target& target,
   const auto set = [&target, choices](const std::string& text) { target = choices.at(text); };
   return app.add_option_function<std::string>(flag, set, help)
       ->check(CLI::IsMember(choices))
-      ->type_name("");
+      ->type_name("NAME");
 }
 
 CLI::Option* add_path(CLI::App& app, const std::string& flag, std::filesystem::path& target,

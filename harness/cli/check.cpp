@@ -116,7 +116,8 @@ class Check {
       shrink(failure, kMinimisingBudget, judge_, session_, options_);
       session_.print(describe(failure.result));
     } else {
-      session_.print(report::headline(first) + '\n');
+      session_.print(fmt::format("{}: failures/{}\n", report::headline(first),
+                                 std::filesystem::path(first.trace).filename().string()));
     }
     session_.report().absorb(std::move(failure.result));
     session_.checkpoint();

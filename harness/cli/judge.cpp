@@ -9,6 +9,10 @@
 namespace lockstep::cli {
 namespace {
 
+bool is_hazard(const report::Finding& finding) {
+  return finding.kind != "mismatch" && finding.kind != "crash";
+}
+
 report::Finding lost_worker(const Reply& reply) {
   report::Finding finding;
   finding.kind = reply.message.type == MessageType::kHung ? "timeout" : "crash";
@@ -34,8 +38,10 @@ report::Report Judge::judge(const Reply& reply, const std::string& subject) cons
   if (message.type == MessageType::kReport) {
     result = report::from_json(message.text);
     for (report::Finding& finding : result.findings) {
-      finding.suppressed = std::ranges::any_of(
-          suppressions_, [&](const auto& suppression) { return suppression.matches(finding); });
+      finding.suppressed =
+          is_hazard(finding) && std::ranges::any_of(suppressions_, [&](const auto& suppression) {
+            return suppression.matches(finding);
+          });
     }
     std::set<std::string> kinds;
     std::erase_if(result.findings, [&](const report::Finding& finding) {

@@ -18,8 +18,8 @@ class Judge {
  public:
   explicit Judge(const Options& options) : suppressions_(suppressions(options)) {}
 
-  // The report keeps the first error of each kind. A crash or a hang of the worker cannot be
-  // suppressed, since it leaves nothing compared. Throws std::runtime_error for bad input.
+  // The report keeps the first error of each kind. A mismatch, a crash or a hung worker cannot be
+  // suppressed, since the comparison ends there. Throws std::runtime_error for bad input.
   [[nodiscard]] report::Report judge(const Reply& reply, const std::string& subject) const;
 
  private:

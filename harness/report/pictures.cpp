@@ -132,8 +132,9 @@ std::string draw_race(const std::vector<Access>& accesses) {
         R"(<tr><th>{}</th><td>{} {} bytes {} to {}<div class="track">)"
         R"(<div class="{}" style="margin-left:{:.1f}%;width:{:.1f}%"></div></div></td></tr>)",
         escaped(access.actor), escaped(access.action), access.writes ? "writes" : "reads",
-        grouped(access.begin_byte), grouped(access.end_byte), access.writes ? "writes" : "reads",
-        percent(access.begin_byte - begin), percent(access.end_byte - access.begin_byte)));
+        grouped(access.begin_byte), grouped(access.end_byte - 1),
+        access.writes ? "writes" : "reads", percent(access.begin_byte - begin),
+        percent(access.end_byte - access.begin_byte)));
   }
   constexpr std::string_view kGap =
       R"(<tr><th></th><td class="gap">nothing orders these</td></tr>)";

@@ -2,12 +2,15 @@
 
 #include <poll.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace lockstep::cli {
 namespace {
 
 constexpr int kTickMilliseconds = 100;
+// A worker that is killed takes its coverage with it, so a job in flight gets a moment to finish.
+constexpr std::chrono::seconds kGrace{1};
 
 }  // namespace
 
@@ -35,6 +38,9 @@ bool Pool::run(const Client& client) {
       collect();
     }
   }
+  const Clock::time_point deadline = Clock::now() + kGrace;
+  const auto busy = [](const Seat& seat) { return seat.worker.busy(); };
+  while (Clock::now() < deadline && std::ranges::any_of(seats_, busy)) collect();
   for (Seat& seat : seats_) {
     if (seat.worker.busy()) seat.worker.stop();
   }

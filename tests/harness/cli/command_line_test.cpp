@@ -215,6 +215,12 @@ TEST_F(CommandLine, AFailureIsMinimisedAndEndsWithACommandThatReplaysIt) {
   EXPECT_THAT(shell("lockstep minimise good.jsonl"), Ends(0, "nothing to minimise"));
 }
 
+TEST_F(CommandLine, AMismatchCannotBeSuppressed) {
+  write_bad_recording("bad.jsonl");
+  EXPECT_THAT(shell("echo '* *' >all; lockstep replay bad.jsonl --suppress all"),
+              Ends(1, "mismatch"));
+}
+
 TEST_F(CommandLine, ReplayGoesOnPastAFailingFile) {
   write_bad_recording("bad.jsonl");
   ASSERT_THAT(shell("lockstep replay bad.jsonl good.jsonl"), Ends(1, "2 cases"));

@@ -131,7 +131,7 @@ TEST(Html, DrawsBothSidesOfARace) {
       .kind = "stream-race",
       .accesses = {{"stream 1", "upload", true, 100, 200}, {"stream 2", "scale", false, 150, 300}}};
   EXPECT_THAT(to_html(from_json(to_json(one_case({.findings = {race}})))),
-              AllOf(HasSubstr("stream 2</th><td>scale reads bytes 150 to 300"),
+              AllOf(HasSubstr("stream 2</th><td>scale reads bytes 150 to 299"),
                     HasSubstr(R"("writes" style="margin-left:0.0%;width:50.0%")"),
                     HasSubstr(R"("reads" style="margin-left:25.0%;width:75.0%")")));
 }
