@@ -136,6 +136,8 @@ Verdict run(traces::TraceSource& source, const RunOptions& options) {
     verdict.device_lost = thrown.has_value();
   }
   if (thrown && !explained) judge.fail("crash", "the device path failed: " + *thrown);
+  // Should the hazard be suppressed, the case must still not pass.
+  if (thrown && explained) judge.leave_unchecked("the rest of a trace, once a kernel had failed");
 
   if (first_error(verdict) == nullptr) {
     verdict.frames.clear();
