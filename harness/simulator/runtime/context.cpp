@@ -69,7 +69,7 @@ void Context::submit(Stream& stream, Work work, const std::string* kernel) {
   origin.kernel = kernel;
   if (stream.position.capture) return streams.capture(stream, std::move(work), origin);
   streams.begin_work(stream);
-  enqueue(stream.track, stream.position.clock,
+  enqueue(streams.track_of(stream), stream.position.clock,
           {.work = std::move(work), .origin = origin, .device = stream.device});
   streams.end_work(stream);
   scheduler.run_ahead();
@@ -83,7 +83,7 @@ void Context::launch(ExecutableGraph& executable, Stream& stream) {
 
   // The first branch runs on the stream's own track.
   const Graph& graph = executable.graph;
-  std::vector<TrackId> tracks = {stream.track};
+  std::vector<TrackId> tracks = {streams.track_of(stream)};
   while (tracks.size() < graph.branch_count()) tracks.push_back(scheduler.acquire_track(position));
   std::vector<VectorClock> after_node(graph.nodes().size(), position);
   for (NodeId id = 0; id < graph.nodes().size(); ++id) {

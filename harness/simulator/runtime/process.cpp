@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
 #include <utility>
 
-#include "harness/simulator/runtime/executable.h"
+#include "harness/simulator/runtime/loaded_files.h"
 #include "harness/simulator/runtime/thread_state.h"
 
 namespace lockstep::sim::runtime {
@@ -39,7 +40,7 @@ void Process::start() {
   const char* folder = std::getenv(control::kRunFolderVariable);
   const control::Settings settings =
       folder == nullptr ? control::Settings{} : control::read_settings(folder);
-  if (folder != nullptr) report.open_journal(folder, executable_name());
+  if (folder != nullptr) report.open_journal(folder, program_invocation_short_name);
   wants_coverage_ = settings.collect_coverage;
   configure(settings);
 }
@@ -103,14 +104,22 @@ void Process::remove_binary(Binary& binary) {
   registry.remove_binary(binary);
 }
 
-void Process::on_exit() {
-  const char* folder = std::getenv(control::kRunFolderVariable);
-  if (folder != nullptr && !registry.serves_the_executable() && executable_has_device_code()) {
-    context().report.add_unchecked(
-        fmt::format("{} has a CUDA runtime of its own, which the simulator cannot replace: build "
-                    "it with CUDA 13 and -cudart shared",
-                    executable_name()));
+void Process::report_bypasses() {
+  for (const std::string& file : loaded_files()) {
+    const std::string name = file.substr(file.rfind('/') + 1);
+    if (name.starts_with("libcuda.so")) {
+      context().report.add_unchecked("the driver API was loaded, which the simulator cannot see");
+    } else if (!registry.files().contains(file) && has_device_code(file)) {
+      context().report.add_unchecked(
+          fmt::format("{} has a CUDA runtime of its own, which the simulator cannot replace: build "
+                      "it with CUDA 13 and -cudart shared",
+                      name));
+    }
   }
+}
+
+void Process::on_exit() {
+  if (std::getenv(control::kRunFolderVariable) != nullptr) report_bypasses();
   if (!context_) return;
   Context& last = context();
   last.worker.on_exit();

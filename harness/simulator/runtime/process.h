@@ -40,6 +40,8 @@ class Process {
  private:
   Process() = default;
   void start();
+  // Whatever could have used a GPU without going through us leaves the run undecided.
+  void report_bypasses();
   void run_host_functions_when_idle();
 
   std::optional<Context> context_;

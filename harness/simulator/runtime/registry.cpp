@@ -3,12 +3,10 @@
 #include <fatbinary_section.h>
 #include <fmt/core.h>
 
-#include <set>
-
 #include "harness/simulator/events/kernel_info.h"
 #include "harness/simulator/ptx/fat_binary.h"
 #include "harness/simulator/runtime/error.h"
-#include "harness/simulator/runtime/executable.h"
+#include "harness/simulator/runtime/loaded_files.h"
 
 namespace lockstep::sim::runtime {
 namespace {
@@ -27,7 +25,7 @@ std::optional<ptx::Image> image_of(const Binary& binary, int architecture) {
 }  // namespace
 
 Binary& Registry::add_binary(const void* wrapper) {
-  serves_the_executable_ = serves_the_executable_ || lies_in_executable(wrapper);
+  files_.insert(file_holding(wrapper));
   return binaries_.emplace_back(Binary{.wrapper = wrapper});
 }
 

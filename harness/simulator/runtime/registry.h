@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -58,8 +59,8 @@ class Registry {
   [[nodiscard]] std::vector<std::string> kernel_names() const;
   // A binary that was never loaded is counted as it would be for `fallback`.
   LineCoverage coverage(Target fallback);
-  // Whether a binary registered so far lies in the program's own file.
-  [[nodiscard]] bool serves_the_executable() const { return serves_the_executable_; }
+  // Those that have registered a binary.
+  [[nodiscard]] const std::set<std::string>& files() const { return files_; }
 
  private:
   struct Variable {
@@ -74,7 +75,7 @@ class Registry {
   std::deque<Function> functions_;
   std::unordered_map<const void*, Function*> function_of_stub_;
   std::unordered_map<const void*, Variable> variable_of_shadow_;
-  bool serves_the_executable_ = false;
+  std::set<std::string> files_;
 };
 
 }  // namespace lockstep::sim::runtime

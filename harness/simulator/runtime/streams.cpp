@@ -14,17 +14,12 @@ void Capture::invalidate(cudaError_t error) {
 
 Streams::Streams(Scheduler& scheduler, int device_count)
     : scheduler_(scheduler), devices_(device_count) {
-  for (int device = 0; device < device_count; ++device) {
-    devices_[device].legacy = {.device = device, .track = scheduler.acquire_track({})};
-  }
+  for (int device = 0; device < device_count; ++device) devices_[device].legacy.device = device;
 }
 
 cudaStream_t Streams::create(int number, unsigned flags, int priority) {
-  return created.add({.number = number,
-                      .device = this_thread().device,
-                      .flags = flags,
-                      .priority = priority,
-                      .track = scheduler_.acquire_track({})});
+  return created.add(
+      {.number = number, .device = this_thread().device, .flags = flags, .priority = priority});
 }
 
 void Streams::destroy(cudaStream_t handle) {
@@ -33,7 +28,7 @@ void Streams::destroy(cudaStream_t handle) {
     close(capture);
   }
   std::erase(capturing_, &stream);
-  scheduler_.release_track(stream.track);
+  if (stream.track) scheduler_.release_track(*stream.track);
   created.remove(handle);
 }
 
@@ -73,6 +68,11 @@ void Streams::end_work(const Stream& stream) {
   Device& device = devices_[stream.device];
   device.queued.join(stream.position.clock);
   if (stream.is_blocking()) device.blocking.join(stream.position.clock);
+}
+
+TrackId Streams::track_of(Stream& stream) {
+  if (!stream.track) stream.track = scheduler_.acquire_track(stream.position.clock);
+  return *stream.track;
 }
 
 void Streams::hold_until(int device, const VectorClock& clock) {

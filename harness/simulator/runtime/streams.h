@@ -3,6 +3,7 @@
 #include <driver_types.h>
 
 #include <memory>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -38,7 +39,7 @@ struct Stream {
   int device = 0;
   unsigned flags = cudaStreamDefault;
   int priority = 0;
-  TrackId track = 0;
+  std::optional<TrackId> track;  // from its first work
   Position position;
 
   [[nodiscard]] bool is_legacy() const { return number == Origin::kDefaultStream; }
@@ -70,6 +71,7 @@ class Streams {
   // Work goes between these two. Both apply the legacy default stream's implicit order.
   void begin_work(Stream& stream);
   void end_work(const Stream& stream);
+  TrackId track_of(Stream& stream);
   // Everything that has been queued on a device.
   [[nodiscard]] const VectorClock& queued_on(int device) const { return devices_[device].queued; }
   // All later work on a device, and any wait for the device, comes after `clock`.

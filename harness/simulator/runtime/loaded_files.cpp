@@ -1,11 +1,11 @@
-#include "harness/simulator/runtime/executable.h"
+#include "harness/simulator/runtime/loaded_files.h"
 
 #include <dlfcn.h>
 #include <elf.h>
 #include <fatbinary_section.h>
 #include <link.h>
 
-#include <cerrno>
+#include <filesystem>
 #include <fstream>
 
 namespace lockstep::sim::runtime {
@@ -19,19 +19,36 @@ T read_at(std::istream& file, uint64_t offset) {
   return value;
 }
 
-}  // namespace
-
-std::string executable_name() { return program_invocation_short_name; }
-
-bool lies_in_executable(const void* address) {
-  Dl_info symbol;
-  link_map* object = nullptr;
-  return dladdr1(address, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) != 0 &&
-         object->l_prev == nullptr;
+// The loader leaves the executable's own name empty.
+std::string path_of(const char* loader_name) {
+  if (*loader_name != '\0') return loader_name;
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored);
 }
 
-bool executable_has_device_code() {
-  std::ifstream file("/proc/self/exe", std::ios::binary);
+}  // namespace
+
+std::vector<std::string> loaded_files() {
+  std::vector<std::string> paths;
+  dl_iterate_phdr(
+      [](dl_phdr_info* object, size_t /*size*/, void* list) {
+        static_cast<std::vector<std::string>*>(list)->push_back(path_of(object->dlpi_name));
+        return 0;
+      },
+      &paths);
+  return paths;
+}
+
+std::string file_holding(const void* address) {
+  Dl_info symbol;
+  link_map* object = nullptr;
+  const bool found =
+      dladdr1(address, &symbol, reinterpret_cast<void**>(&object), RTLD_DL_LINKMAP) != 0;
+  return found ? path_of(object->l_name) : "";
+}
+
+bool has_device_code(const std::string& path) {
+  std::ifstream file(path, std::ios::binary);
   const auto header = read_at<Elf64_Ehdr>(file, 0);
   const auto section = [&](uint64_t index) {
     return read_at<Elf64_Shdr>(file, header.e_shoff + index * sizeof(Elf64_Shdr));
