@@ -147,7 +147,10 @@ ProgramResult run_program(const std::vector<std::string>& command, const Setting
   if (WIFSIGNALED(status)) {
     result.signal = WTERMSIG(status);
     result.exit_code = 128 + result.signal;
-    journals.findings.push_back(crash(command.front(), result.signal));
+    // Many programs abort on an error, and one that the simulator caused is not their fault.
+    if (!result.stopped_by_simulator) {
+      journals.findings.push_back(crash(command.front(), result.signal));
+    }
   }
   for (const Finding& finding : journals.findings) {
     const bool suppressed = std::ranges::any_of(

@@ -126,7 +126,7 @@ void Process::on_exit() {
   last.scheduler.wait(last.scheduler.queued());
   last.worker.on_learn(last.scheduler.known());
   if (control::JournalWriter* journal = report.journal()) {
-    last.check_leaks();
+    if (!report.has_unchecked()) last.check_leaks();  // A refusal may have cut the program short.
     report.flush();
     journal->finish(counters(), registry.kernel_names(),
                     wants_coverage_ ? coverage() : control::Coverage{});

@@ -19,6 +19,8 @@ class Report {
   void add_hazard(Finding finding, const control::Access& earlier, const control::Access& later);
   void add_unchecked(const std::string& what);
 
+  [[nodiscard]] bool has_unchecked() const { return !unchecked_.empty(); }
+
   std::vector<control::Finding> take_findings();
   std::vector<std::string> take_unchecked();
 

@@ -17,8 +17,9 @@ bool conflict(Use first, Use second) {
 
 Actor actor(const Origin& origin, Use use) {
   constexpr std::array kNouns = {"read", "write", "atomic update", "allocation", "free"};
-  return {.action =
-              fmt::format("{} by {}", kNouns.at(static_cast<size_t>(use)), origin.describe())};
+  return {.action = fmt::format("{} by {}", kNouns.at(static_cast<size_t>(use)), origin.describe()),
+          .source = origin.code == nullptr ? std::vector<SourceFrame>{}
+                                           : source_chain(*origin.code, origin.site)};
 }
 
 control::Access access(const Origin& origin, Use use, ByteRange offsets) {

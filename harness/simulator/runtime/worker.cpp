@@ -124,7 +124,7 @@ void Worker::perform(Operation& operation) {
   report_.write_new_findings();
 }
 
-void Worker::run(const Operation& operation, KernelWork& work) {
+void Worker::run(Operation& operation, KernelWork& work) {
   work.launch.parameters = work.parameters;
   work.launch.observer = checkers_.get();
   memory_.on_host_buffer_found = [this](const Allocation& buffer) { pinned_.lift(buffer); };
@@ -139,6 +139,7 @@ void Worker::run(const Operation& operation, KernelWork& work) {
         "it has .approx instructions, or float adds or multiplies without .rn";
   }
   check_outcome(operation, outcome);
+  operation.origin.code = &kernel_info(*work.kernel);
   check_footprint(operation);
 }
 
@@ -158,7 +159,7 @@ void Worker::check_outcome(const Operation& operation, const LaunchOutcome& outc
                           .actors = outcome.actors});
 }
 
-void Worker::check_footprint(const Operation& operation) {
+void Worker::check_footprint(Operation& operation) {
   for (const Footprint& footprint : checkers_->take_footprint()) {
     const Allocation& buffer = *footprint.allocation;
     if (buffer.kind == MemoryKind::kDevice && buffer.device != operation.device &&
@@ -172,9 +173,13 @@ void Worker::check_footprint(const Operation& operation) {
            .kernel = *operation.origin.kernel,
            .buffer = buffer.name()});
     }
-    races_.on_use(operation, buffer, footprint.reads.ranges, Use::kRead);
-    races_.on_use(operation, buffer, footprint.writes.ranges, Use::kWrite);
-    races_.on_use(operation, buffer, footprint.atomics.ranges, Use::kAtomic);
+    const auto check = [&](const TouchedBytes& touched, Use use) {
+      operation.origin.site = touched.first_site;
+      races_.on_use(operation, buffer, touched.ranges, use);
+    };
+    check(footprint.reads, Use::kRead);
+    check(footprint.writes, Use::kWrite);
+    check(footprint.atomics, Use::kAtomic);
   }
 }
 

@@ -106,6 +106,22 @@ cudaError_t cudaFreeAsync(void* devPtr, cudaStream_t hStream) {
   });
 }
 
+// A pool keeps no freed memory here, so there is nothing to tune or trim.
+cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t* memPool, int device) {
+  return query(__func__, [&](Context& context) {
+    context.check_device(device);
+    output(memPool) = reinterpret_cast<cudaMemPool_t>(intptr_t{device} + 1);
+  });
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t memPool, cudaMemPoolAttr /*attr*/, void* value) {
+  return query(__func__, [&](Context&) { require(memPool != nullptr && value != nullptr); });
+}
+
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t memPool, size_t /*minBytesToKeep*/) {
+  return query(__func__, [&](Context&) { require(memPool != nullptr); });
+}
+
 cudaError_t cudaMallocHost(void** ptr, size_t size) {
   return call(__func__, CallClass::kPinning,
               [&](Context& context) { allocate(context, ptr, MemoryKind::kPinned, size); });

@@ -52,12 +52,19 @@ TEST(RunProgram, FindingsSurviveACrash) {
   EXPECT_EQ(result.signal, SIGABRT);
   ASSERT_EQ(kinds(result.findings), (Strings{"stream-race", "crash"}));
   EXPECT_EQ(result.findings[0].accesses.size(), 2U);
+  EXPECT_THAT(result.findings[0].message, HasSubstr("sample.cu:"));
 }
 
 TEST(RunProgram, AnAbruptExitKeepsFindingsAndIsNoPass) {
   const ProgramResult result = run_program({SAMPLE, "race", "_exit"}, {});
   EXPECT_EQ(kinds(result.findings), Strings{"stream-race"});
   EXPECT_THAT(result.unchecked, ElementsAre(HasSubstr("did not exit normally")));
+}
+
+TEST(RunProgram, AnAbortAfterARefusalIsUndecidedAndNoCrash) {
+  const ProgramResult result = run_program({SAMPLE, "unsupported", "abort"}, {});
+  EXPECT_TRUE(result.stopped_by_simulator);
+  EXPECT_THAT(kinds(result.findings), IsEmpty());
 }
 
 TEST(RunProgram, FindingsOfChildProcessesAreFolded) {
