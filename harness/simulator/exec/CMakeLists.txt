@@ -3,6 +3,7 @@ set(hot_sources
   instructions/convert.cpp instructions/float.cpp instructions/float_steps.cpp
   instructions/integer.cpp instructions/load_store.cpp instructions/matrix.cpp
   instructions/move.cpp instructions/special_registers.cpp instructions/tensor_core.cpp
+  instructions/tensor_core_fast.cpp
   machine/access.cpp machine/async_copies.cpp machine/interpreter.cpp machine/waiting.cpp
   decode/builder.cpp)
 

@@ -20,6 +20,11 @@ constexpr uint64_t kMaxStaticSharedBytes = 1 << 20;
 constexpr uint64_t kMaxParameterBytes = 1 << 16;
 constexpr uint32_t kFrameAlignment = 16;
 
+// Cooperative groups keep the barriers of tiles larger than a warp here. It counts against no
+// limit.
+constexpr std::string_view kReservedShared = "%reserved_smem_offset_1";
+constexpr uint32_t kReservedSharedBytes = 1024;
+
 // Places a variable after those that `end` covers.
 uint32_t append(uint32_t& end, const ptx::Variable& variable, uint64_t limit) {
   const uint64_t offset = align_up(end, variable.alignment);
@@ -120,6 +125,11 @@ class Linker {
         if (variable.space == StateSpace::kShared) body_shared_[&variable] = place_shared(variable);
       }
     }
+    if (names_.contains(kReservedShared)) {
+      symbols_[kReservedShared] = place_shared({.name = "the driver's reserved shared memory",
+                                                .size_bytes = kReservedSharedBytes,
+                                                .alignment = 16});
+    }
     std::vector<std::string_view> dynamic_names;
     uint32_t dynamic_alignment = 16;
     for (const ptx::Variable& variable : module_.unit.variables) {
@@ -132,6 +142,7 @@ class Linker {
       }
     }
     info_.dynamic_shared_offset = with_gaps(attributes_.static_shared_bytes, dynamic_alignment);
+    if (names_.contains(kReservedShared)) attributes_.static_shared_bytes -= kReservedSharedBytes;
     for (const std::string_view name : dynamic_names) {
       symbols_[name] = {AddressSpace::kShared, info_.dynamic_shared_offset};
     }

@@ -1,6 +1,9 @@
 // Instructions in which the lanes of a warp exchange values. The first source of each is the member
 // mask, and by the time a handler runs, every live member is among `lanes`.
+#include <immintrin.h>
+
 #include <algorithm>
+#include <bit>
 
 #include "harness/simulator/exec/instructions/families.h"
 #include "harness/simulator/exec/machine/state.h"
@@ -9,37 +12,47 @@ namespace lockstep::sim::exec {
 namespace {
 
 // PTX leaves the value undefined when the source lane takes no part. This is a NaN in every format.
-constexpr uint32_t kUndefined = 0xfffdfffd;
+constexpr auto kUndefined = static_cast<int32_t>(0xffffffff);
 
 enum class Shuffle : uint8_t { kUp, kDown, kButterfly, kIndex };
 
+using EightLanes = int32_t __attribute__((vector_size(32)));  // a comparison gives 0 or -1
+using WholeWarp = std::array<EightLanes, kWarpSize / 8>;
+
+template <Shuffle kMode>
+EightLanes source_lanes(EightLanes lanes, EightLanes offsets, EightLanes segments) {
+  if constexpr (kMode == Shuffle::kUp) return lanes - offsets;
+  if constexpr (kMode == Shuffle::kDown) return lanes + offsets;
+  if constexpr (kMode == Shuffle::kButterfly) return lanes ^ offsets;
+  return (lanes & segments) | (offsets & ~segments);
+}
+
+EightLanes values_of_lanes(const WholeWarp& values, EightLanes lanes) {
+  const auto among = [&](size_t part) {
+    return std::bit_cast<EightLanes>(_mm256_permutevar8x32_epi32(
+        std::bit_cast<__m256i>(values[part]), std::bit_cast<__m256i>(lanes)));
+  };
+  const EightLanes odd_part = (lanes & 8) != 0;
+  return lanes < 16 ? (odd_part ? among(1) : among(0)) : (odd_part ? among(3) : among(2));
+}
+
 template <Shuffle kMode>
 void shuffle(Context& context, const Instruction& instruction, LaneMask lanes) {
-  const auto& members = context.source<LaneMask>(instruction, 0);
-  const auto& values = context.source<uint32_t>(instruction, 1);
-  const auto& offsets = context.source<int32_t>(instruction, 2);
-  const auto& limits = context.source<int32_t>(instruction, 3);
-  Row<int32_t> from;
-  Row<uint32_t> missing;
+  const auto source = [&](size_t index) -> const WholeWarp& {
+    return reinterpret_cast<const WholeWarp&>(context.source<int32_t>(instruction, index));
+  };
+  WholeWarp result;
   LaneMask in_range = 0;
-#pragma GCC ivdep
-  for (int32_t lane = 0; lane < static_cast<int32_t>(kWarpSize); ++lane) {
-    const int32_t offset = offsets[lane] & 31;
-    const int32_t segment = limits[lane] >> 8 & 31;
-    const int32_t limit = (lane & segment) | (limits[lane] & 31 & ~segment);
-    int32_t source = (lane & segment) | (offset & ~segment);
-    if constexpr (kMode == Shuffle::kUp) source = lane - offset;
-    if constexpr (kMode == Shuffle::kDown) source = lane + offset;
-    if constexpr (kMode == Shuffle::kButterfly) source = lane ^ offset;
-    const bool valid = kMode == Shuffle::kUp ? source >= limit : source <= limit;
-    in_range |= kLaneBits[lane] & -static_cast<LaneMask>(valid);
-    source = valid ? source : lane;
-    from[lane] = source;
-    missing[lane] = ((members[lane] & lanes) >> source & 1) - 1;
-  }
-  Row<uint32_t> result;
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    result[lane] = (values[from[lane]] & ~missing[lane]) | (kUndefined & missing[lane]);
+  for (int32_t part = 0; part < static_cast<int32_t>(result.size()); ++part) {
+    const EightLanes own = EightLanes{0, 1, 2, 3, 4, 5, 6, 7} + 8 * part;
+    const EightLanes segments = source(3)[part] >> 8 & 31;
+    const EightLanes limits = (own & segments) | (source(3)[part] & 31 & ~segments);
+    const EightLanes wanted = source_lanes<kMode>(own, source(2)[part] & 31, segments);
+    const EightLanes valid = kMode == Shuffle::kUp ? wanted >= limits : wanted <= limits;
+    const EightLanes from = valid ? wanted : own;
+    const EightLanes present = ((source(0)[part] & static_cast<int32_t>(lanes)) >> from & 1) != 0;
+    result[part] = present ? values_of_lanes(source(1), from) : EightLanes{} + kUndefined;
+    in_range |= static_cast<LaneMask>(_mm256_movemask_ps(std::bit_cast<__m256>(valid))) << 8 * part;
   }
   context.set_result(instruction, 0, result, lanes);
   context.set_result(instruction, 1, in_range, lanes);

@@ -1,5 +1,7 @@
 #include "harness/simulator/exec/instructions/float_steps.h"
 
+#include <immintrin.h>
+
 #include "harness/simulator/exec/instructions/float_formats.h"
 
 namespace lockstep::sim::exec {
@@ -24,6 +26,18 @@ uint32_t narrow_tensor_float(float value, uint32_t rounding, uint32_t saturate) 
   return TensorFloat::narrow(value, rounding, saturate) << 13;
 }
 
+// Every fp16 value that a kernel reads passes through here, so it uses the host's own conversion.
+void widen_halves(void* result, const void* codes, const void*, const void*, const void*) {
+  for (uint32_t part = 0; part < kWarpSize / 8; ++part) {
+    const __m256i words = static_cast<const __m256i*>(codes)[part] & _mm256_set1_epi32(0xffff);
+    const __m256 values = _mm256_cvtph_ps(
+        _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+    static_cast<__m256*>(result)[part] =
+        _mm256_blendv_ps(values, _mm256_set1_ps(std::bit_cast<float>(kCanonicalNan)),
+                         _mm256_cmp_ps(values, values, _CMP_UNORD_Q));
+  }
+}
+
 struct Format {
   std::string_view prefix;
   LaneFunction widen;
@@ -32,7 +46,10 @@ struct Format {
 };
 
 constexpr Format kFormats[] = {
-    {"f16", lanewise<Half::widen>, lanewise<Half::narrow>, lanewise<narrow_half_to_nearest>},
+    {"f16",
+     {widen_halves, Width::k32, 1, {Width::k32}},
+     lanewise<Half::narrow>,
+     lanewise<narrow_half_to_nearest>},
     {"bf16", lanewise<BFloat16::widen>, lanewise<BFloat16::narrow>,
      lanewise<narrow_bfloat16_to_nearest>},
     {"e4m3", lanewise<E4m3::widen>, lanewise<E4m3::narrow>, {}},

@@ -18,6 +18,7 @@ template <typename T, size_t kCount>
 void gather(const Row<std::byte*>& places, const std::array<Row<LaneOf<T>>*, kCount>& rows) {
   for (size_t i = 0; i < kCount; ++i) {
     Row<LaneOf<T>>& row = *rows[i];
+#pragma GCC unroll 8
     for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): a signed byte is meant to be extended.
       row[lane] = static_cast<LaneOf<T>>(reinterpret_cast<const T*>(places[lane])[i]);
@@ -181,6 +182,7 @@ void decode_async_copy(Builder& builder) {
                     : builder.read(3, Width::k32);
   }
   const Address from = builder.address(1, AddressSpace::kGlobal);
+  if (from.base.width != Width::k64) throw Unsupported{"from a 32-bit address"};
   const Value source = from.offset == 0
                            ? from.base
                            : builder.apply(lanewise<add_offset>,

@@ -2,6 +2,8 @@
 //
 // Fragments are made of 8x8 tiles of 16-bit values. Lane i holds the pair in row i / 4 at column
 // 2 * (i % 4), so a register's row of 32 words is simply the tile in row-major order.
+#include <emmintrin.h>
+
 #include <cstring>
 
 #include "harness/simulator/exec/instructions/families.h"
@@ -20,14 +22,21 @@ const Tile& tile_of(const Context& context, const Instruction& instruction, size
   return *reinterpret_cast<const Tile*>(context.row(instruction.sources[source]));
 }
 
-Tile transposed(const Tile& tile) {
-  Tile result;
-  for (size_t row = 0; row < kTileSize; ++row) {
-    for (size_t column = 0; column < kTileSize; ++column) {
-      result[row * kTileSize + column] = tile[column * kTileSize + row];
+// Interleaving the upper four rows with the lower four, three times over, transposes a tile.
+Tile transposed(Tile tile) {
+#pragma GCC unroll 3
+  for (int pass = 0; pass < 3; ++pass) {
+    Tile mixed;
+    const auto* rows = reinterpret_cast<const __m128i*>(tile.data());
+    auto* mixed_rows = reinterpret_cast<__m128i*>(mixed.data());
+#pragma GCC unroll 4
+    for (size_t row = 0; row < kTileSize / 2; ++row) {
+      mixed_rows[2 * row] = _mm_unpacklo_epi16(rows[row], rows[row + kTileSize / 2]);
+      mixed_rows[2 * row + 1] = _mm_unpackhi_epi16(rows[row], rows[row + kTileSize / 2]);
     }
+    tile = mixed;
   }
-  return result;
+  return tile;
 }
 
 void require_whole_warp(const Instruction& instruction, LaneMask lanes) {
@@ -43,7 +52,7 @@ LaneMask locate_rows(Context& context, const Instruction& instruction, size_t ti
                      const Tile* stored, Places& places) {
   const LaneMask lanes = kAllLanes >> (kWarpSize - kTileSize * tile_count);
   Row<uint64_t> addresses;
-  read_addresses(context, instruction, 1, instruction.offset, addresses);
+  read_addresses(context, instruction, 1, addresses);
   locate(context, instruction,
          {.space = instruction.space,
           .kind = stored != nullptr ? AccessKind::kStore : AccessKind::kLoad,
@@ -87,9 +96,26 @@ void move_matrix(Context& context, const Instruction& instruction, LaneMask lane
   context.set_result(instruction, 0, transposed(tile_of(context, instruction, 1)), lanes);
 }
 
-// Register i of an accumulator holds element i % 2 of a lane's pair, in the tile of rows i / 2.
-constexpr size_t accumulator_index(size_t i, size_t lane) {
-  return i / 2 * kTileSize * kTileSize + 2 * lane + i % 2;
+// An accumulator is two 8x8 tiles of floats, one above the other. Each takes two registers, one for
+// each element of a lane's pair.
+constexpr size_t kAccumulatorTile = kTileSize * kTileSize;
+
+void interleave(const Row<uint32_t>& even, const Row<uint32_t>& odd, uint32_t* tile) {
+#pragma GCC ivdep
+  for (size_t lane = 0; lane < kWarpSize; ++lane) {
+    tile[2 * lane] = even[lane];
+    tile[2 * lane + 1] = odd[lane];
+  }
+}
+
+std::array<Row<uint32_t>, 2> deinterleave(const uint32_t* tile) {
+  std::array<Row<uint32_t>, 2> rows;
+#pragma GCC ivdep
+  for (size_t lane = 0; lane < kWarpSize; ++lane) {
+    rows[0][lane] = tile[2 * lane];
+    rows[1][lane] = tile[2 * lane + 1];
+  }
+  return rows;
 }
 
 // Sources: the tiles of a (down, then across), those of b (transposed), and four of c.
@@ -112,19 +138,18 @@ void multiply(Context& context, const Instruction& instruction, LaneMask lanes) 
     const Tile tile = transposed(tile_of(context, instruction, source++));
     std::memcpy(&operands.b[i * tile.size()], tile.data(), sizeof tile);
   }
-  for (size_t i = 0; i < 4; ++i) {
-    const Row<uint32_t>& row = context.source<uint32_t>(instruction, source++);
-    for (size_t lane = 0; lane < kWarpSize; ++lane)
-      operands.c[accumulator_index(i, lane)] = row[lane];
+  for (size_t i = 0; i < 2; ++i, source += 2) {
+    interleave(context.source<uint32_t>(instruction, source),
+               context.source<uint32_t>(instruction, source + 1),
+               &operands.c[i * kAccumulatorTile]);
   }
 
   multiply_accumulate(operands, kDepth, static_cast<MatrixType>(instruction.variant),
                       context.launch.device.tensor_cores);
-  for (size_t i = 0; i < 4; ++i) {
-    Row<uint32_t> row;
-    for (size_t lane = 0; lane < kWarpSize; ++lane)
-      row[lane] = operands.c[accumulator_index(i, lane)];
-    context.set_result(instruction, i, row, lanes);
+  for (size_t i = 0; i < 2; ++i) {
+    const auto rows = deinterleave(&operands.c[i * kAccumulatorTile]);
+    context.set_result(instruction, 2 * i, rows[0], lanes);
+    context.set_result(instruction, 2 * i + 1, rows[1], lanes);
   }
 }
 

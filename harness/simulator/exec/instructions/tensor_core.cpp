@@ -9,25 +9,16 @@
 #include <cmath>
 
 #include "harness/simulator/exec/instructions/float_formats.h"
+#include "harness/simulator/exec/instructions/tensor_core_paths.h"
 
 namespace lockstep::sim::exec {
 namespace {
 
-constexpr uint32_t kRows = MatrixOperands::kRows;
-constexpr uint32_t kColumns = MatrixOperands::kColumns;
-constexpr uint32_t kMaxDepth = MatrixOperands::kMaxDepth;
-constexpr uint32_t kOutputs = kRows * kColumns;
+using namespace tensor_core;
 
-struct Rule {
-  uint32_t block_products;
-  int32_t fraction_bits;
-  int32_t least_exponent;
-};
 constexpr Rule kAmpere = {.block_products = 8, .fraction_bits = 24, .least_exponent = -132};
 constexpr Rule kHopper = {.block_products = 16, .fraction_bits = 25, .least_exponent = -133};
 
-// Low enough that a zero never sets the exponent, even times the largest number.
-constexpr int32_t kExponentOfZero = -1000;
 constexpr int32_t kBFractionBits = 10;
 
 // Each value is significand * 2^(exponent - fraction bits), with the sign on the significand.
@@ -65,13 +56,6 @@ void split_inputs(const std::array<uint16_t, kCount>& codes, MatrixType type, in
   } else {
     split<8, 7>(codes, fraction_bits, out);
   }
-}
-
-__m256i load(const int32_t& first) {
-  return _mm256_load_si256(reinterpret_cast<const __m256i*>(&first));
-}
-void store(int32_t& first, __m256i values) {
-  _mm256_store_si256(reinterpret_cast<__m256i*>(&first), values);
 }
 
 // The magnitude loses its low bits. A shift of 32 or more gives zero.
@@ -160,6 +144,8 @@ void overrule_if_not_finite(const MatrixOperands& operands, MatrixType type, siz
 void multiply_accumulate(MatrixOperands& operands, uint32_t depth, MatrixType type,
                          TensorCoreFamily family) {
   const Rule& rule = family == TensorCoreFamily::kHopper ? kHopper : kAmpere;
+  if (multiply_moderate_values(operands, depth, type, rule)) return;
+
   Split<kRows * kMaxDepth> a;
   Split<kMaxDepth * kColumns> b;
   split_inputs(operands.a, type, rule.fraction_bits - kBFractionBits, a);

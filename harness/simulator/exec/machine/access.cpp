@@ -16,26 +16,27 @@ struct Region {
   uint64_t lane_stride = 0;
 };
 
-// Whether every lane is aligned and inside. It has no branches, so that it is vectorised.
-bool all_inside(const Row<uint64_t>& addresses, uint64_t first, uint64_t region_bytes,
-                uint32_t size_bytes) {
-  const uint64_t last_offset = region_bytes - size_bytes;
+// Gives each lane its place in the region, and returns whether all are aligned and inside it. It
+// has no branches, so that it is vectorised.
+bool point_into(const Region& region, const Row<uint64_t>& addresses, uint32_t size_bytes,
+                Row<std::byte*>& places) {
+  const uint64_t first = region.first;
+  const uint64_t last_offset = region.size_bytes - size_bytes;
+  const auto bytes = reinterpret_cast<uint64_t>(region.bytes);
+  auto& numbers = reinterpret_cast<Row<uint64_t>&>(places);
   uint64_t address_bits = 0;
   uint64_t signs = last_offset;
-  for (const uint64_t address : addresses) {
-    address_bits |= address;
-    signs |= (address - first) | (last_offset - (address - first));
+#pragma GCC ivdep
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    const uint64_t offset = addresses[lane] - first;
+    address_bits |= addresses[lane];
+    signs |= offset | (last_offset - offset);
+    numbers[lane] = bytes + offset;
+  }
+  for (uint32_t lane = 0; region.lane_stride != 0 && lane < kWarpSize; ++lane) {
+    numbers[lane] += lane * region.lane_stride;
   }
   return (address_bits & (size_bytes - 1)) == 0 && signs >> 63 == 0;
-}
-
-void point_into(const Region& region, const Row<uint64_t>& addresses, Row<std::byte*>& places) {
-  const uint64_t shift = reinterpret_cast<uint64_t>(region.bytes) - region.first;
-  auto& numbers = reinterpret_cast<Row<uint64_t>&>(places);
-#pragma GCC ivdep
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) numbers[lane] = addresses[lane] + shift;
-  if (region.lane_stride == 0) return;
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) numbers[lane] += lane * region.lane_stride;
 }
 
 Region region_of(Context& context, AddressSpace space, AccessKind kind) {
@@ -73,9 +74,9 @@ std::byte* find_bytes(Context& context, AddressSpace space, AccessKind kind, uin
   return inside ? region.bytes + lane * region.lane_stride + address : nullptr;
 }
 
-void locate_lane_by_lane(Context& context, const Instruction& instruction, const Access& access,
-                         AddressSpace space, LaneMask lanes, const Row<uint64_t>& addresses,
-                         Places& places) {
+[[gnu::noinline]] void locate_lane_by_lane(Context& context, const Instruction& instruction,
+                                           const Access& access, AddressSpace space, LaneMask lanes,
+                                           const Row<uint64_t>& addresses, Places& places) {
   const uint32_t used_size = std::bit_width(access.used_bytes);
   for (const uint32_t lane : LanesOf(lanes)) {
     const uint64_t address = addresses[lane];
@@ -98,16 +99,12 @@ void locate_lane_by_lane(Context& context, const Instruction& instruction, const
 bool locate_in_one_buffer(Context& context, const Row<uint64_t>& addresses, uint32_t size_bytes,
                           Row<std::byte*>& places) {
   Allocation* buffer = context.memory.find(addresses[0]);
-  if (buffer == nullptr || buffer->freed() ||
-      !all_inside(addresses, buffer->address, buffer->size_bytes, size_bytes)) {
-    return false;
-  }
-  if (buffer->resident()) {
-    point_into({buffer->address, 0, buffer->bytes(buffer->address, 1)}, addresses, places);
-  } else {
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      places[lane] = buffer->bytes(addresses[lane], size_bytes);
-    }
+  if (buffer == nullptr || buffer->freed()) return false;
+  const Region region = {buffer->address, buffer->size_bytes,
+                         buffer->resident() ? buffer->bytes(buffer->address, 1) : nullptr};
+  if (!point_into(region, addresses, size_bytes, places)) return false;
+  for (uint32_t lane = 0; region.bytes == nullptr && lane < kWarpSize; ++lane) {
+    places[lane] = buffer->bytes(addresses[lane], size_bytes);
   }
   return true;
 }
@@ -135,22 +132,14 @@ void report(Context& context, const Instruction& instruction, const Access& acce
 // Every entry of `addresses` is that of one of `lanes`.
 void locate_in_space(Context& context, const Instruction& instruction, const Access& access,
                      AddressSpace space, LaneMask lanes, Row<uint64_t>& addresses, Places& places) {
-  if (space == AddressSpace::kShared) {  // its addresses wrap at 32 bits
-    for (uint64_t& address : addresses) address &= UINT32_MAX;
-  }
   if (context.observer != nullptr && access.observed && space != AddressSpace::kParam) {
     report(context, instruction, access, space, lanes, addresses);
   }
-  if (space == AddressSpace::kGlobal) {
-    if (locate_in_one_buffer(context, addresses, access.size_bytes, places.lanes)) return;
-  } else {
-    const Region region = region_of(context, space, access.kind);
-    if (all_inside(addresses, 0, region.size_bytes, access.size_bytes)) {
-      point_into(region, addresses, places.lanes);
-      return;
-    }
-  }
-  locate_lane_by_lane(context, instruction, access, space, lanes, addresses, places);
+  const bool found = space == AddressSpace::kGlobal
+                         ? locate_in_one_buffer(context, addresses, access.size_bytes, places.lanes)
+                         : point_into(region_of(context, space, access.kind), addresses,
+                                      access.size_bytes, places.lanes);
+  if (!found) locate_lane_by_lane(context, instruction, access, space, lanes, addresses, places);
 }
 
 void fill_other_lanes(Row<uint64_t>& addresses, LaneMask lanes) {
@@ -166,9 +155,15 @@ bool in_one_window(const Row<uint64_t>& addresses) {
   return differences >> 48 == 0;
 }
 
+// Addresses of shared memory wrap at 32 bits.
+uint64_t address_mask(AddressSpace space) {
+  return space == AddressSpace::kShared ? UINT32_MAX : UINT64_MAX;
+}
+
 void leave_window(Row<uint64_t>& addresses, AddressSpace space) {
   if (space == AddressSpace::kGlobal) return;
-  for (uint64_t& address : addresses) address -= window_base(space);
+  for (uint64_t& address : addresses)
+    address = (address - window_base(space)) & address_mask(space);
 }
 
 void locate_across_spaces(Context& context, const Instruction& instruction, const Access& access,
@@ -192,6 +187,13 @@ void locate_across_spaces(Context& context, const Instruction& instruction, cons
 
 template <size_t kBytes>
 void scatter(const Row<std::byte*>& places, const std::byte* values, LaneMask lanes) {
+  if (lanes == kAllLanes) {
+#pragma GCC unroll 8
+    for (size_t lane = 0; lane < kWarpSize; ++lane) {
+      std::memcpy(places[lane], values + lane * kBytes, kBytes);
+    }
+    return;
+  }
   for (const uint32_t lane : LanesOf(lanes)) {
     std::memcpy(places[lane], values + lane * kBytes, kBytes);
   }
@@ -200,12 +202,13 @@ void scatter(const Row<std::byte*>& places, const std::byte* values, LaneMask la
 }  // namespace
 
 void read_addresses(const Context& context, const Instruction& instruction, size_t source,
-                    int64_t offset, Row<uint64_t>& addresses) {
+                    Row<uint64_t>& addresses) {
+  const auto offset = static_cast<uint64_t>(instruction.offset);
+  const uint64_t mask = address_mask(instruction.space);
   const auto add_offset = [&](const auto& bases) {
 #pragma GCC ivdep
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      addresses[lane] = bases[lane] + static_cast<uint64_t>(offset);
-    }
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane)
+      addresses[lane] = (bases[lane] + offset) & mask;
   };
   if (instruction.source_widths[source] == Width::k32) {
     add_offset(context.source<uint32_t>(instruction, source));
@@ -235,7 +238,7 @@ void locate(Context& context, const Instruction& instruction, const Access& acce
 void locate(Context& context, const Instruction& instruction, const Access& access, LaneMask lanes,
             Places& places) {
   Row<uint64_t> addresses;
-  read_addresses(context, instruction, 0, instruction.offset, addresses);
+  read_addresses(context, instruction, 0, addresses);
   locate(context, instruction, access, lanes, addresses, places);
 }
 

@@ -28,9 +28,9 @@ struct Places {
   std::array<std::array<std::byte, kMaxAccessBytes>, kWarpSize> partial;
 };
 
-// A source, of either width, plus an offset.
+// A source, of either width, plus the instruction's offset.
 void read_addresses(const Context& context, const Instruction& instruction, size_t source,
-                    int64_t offset, Row<uint64_t>& addresses);
+                    Row<uint64_t>& addresses);
 
 // Tells the observer of the access, then finds its bytes. Throws Fault if it is out of bounds or
 // misaligned. `addresses` is left holding offsets for shared and local memory.

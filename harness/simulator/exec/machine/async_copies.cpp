@@ -14,8 +14,7 @@ constexpr size_t kMaxPendingCopies = 4096;
 void read_source(Context& context, const Instruction& instruction, LaneMask lanes,
                  uint32_t read_bytes, PendingCopy& copy) {
   const bool whole = read_bytes == copy.size_bytes;
-  Row<uint64_t> addresses;
-  read_addresses(context, instruction, 1, 0, addresses);
+  Row<uint64_t> addresses = context.source<uint64_t>(instruction, 1);
   Places places;
   locate(context, instruction,
          {.space = AddressSpace::kGlobal,
@@ -72,7 +71,7 @@ void issue_copy(Context& context, const Instruction& instruction, LaneMask lanes
   }
 
   Row<uint64_t> addresses;
-  read_addresses(context, instruction, 0, instruction.offset, addresses);
+  read_addresses(context, instruction, 0, addresses);
   Places places;
   locate(context, instruction,
          {.space = AddressSpace::kShared,

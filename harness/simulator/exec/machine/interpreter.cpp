@@ -28,7 +28,8 @@ void blend(void* to, const void* from, LaneMask lanes) {
   }
 }
 
-void compute_into(void* result, const Context& context, const Instruction& instruction) {
+[[gnu::always_inline]] inline void compute_into(void* result, const Context& context,
+                                                const Instruction& instruction) {
   const auto& sources = instruction.sources;
   instruction.row(result, context.row(sources[0]), context.row(sources[1]), context.row(sources[2]),
                   context.row(sources[3]));

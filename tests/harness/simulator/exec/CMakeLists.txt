@@ -6,3 +6,18 @@ lockstep_test(sim_exec_test
   USES test_machine PkgConfig::mpfr)
 lockstep_test(sim_tensor_core_test CUDA SOURCES tensor_core_test.cu USES lockstep_sim_control)
 lockstep_benchmark(executor_benchmark SOURCES executor_benchmark.cpp USES test_machine)
+
+# One program, as a debug build and as a production build would compile it.
+add_library(sim_language_checks OBJECT language_test.cpp)
+target_link_libraries(sim_language_checks PUBLIC lockstep_sim_control GTest::gmock CUDA::cudart)
+target_compile_options(sim_language_checks PRIVATE -O0)
+foreach(build IN ITEMS debug fast)
+  lockstep_test(sim_language_${build}_test CUDA SOURCES language_kernels.cu USES sim_language_checks)
+  get_target_property(options sim_language_${build}_test COMPILE_OPTIONS)
+  list(FILTER options EXCLUDE REGEX "-lineinfo|-fmad")
+  set_target_properties(sim_language_${build}_test PROPERTIES
+    COMPILE_OPTIONS "${options}" CUDA_ARCHITECTURES 80-virtual)
+endforeach()
+target_compile_options(sim_language_debug_test PRIVATE -G)
+target_compile_options(sim_language_fast_test PRIVATE --use_fast_math)
+set_target_properties(sim_language_fast_test PROPERTIES CUDA_ARCHITECTURES 90-virtual)

@@ -146,6 +146,20 @@ std::vector<Line> read_lines(const std::filesystem::path& path) {
   return lines;
 }
 
+// Multiplies a, c and d by 2^100, which changes no rounding, but takes the simulator's general
+// path.
+std::vector<Line> scaled_up(std::vector<Line> lines) {
+  const auto scale = [](uint32_t bits) {
+    return std::bit_cast<uint32_t>(std::bit_cast<float>(bits) * 0x1p100F);
+  };
+  for (Line& line : lines) {
+    const size_t depth = line.size() / 2 - 1;
+    for (size_t k = 0; k < depth; ++k) line[k] = scale(line[k] << 16) >> 16;
+    for (size_t i = 2 * depth; i < line.size(); ++i) line[i] = scale(line[i]);
+  }
+  return lines;
+}
+
 TEST(TensorCores, ReproduceEveryRecordedResult) {
   const char* data = std::getenv("LOCKSTEP_TEST_DATA");
   if (data == nullptr) GTEST_SKIP() << "LOCKSTEP_TEST_DATA is unset";
@@ -162,6 +176,8 @@ TEST(TensorCores, ReproduceEveryRecordedResult) {
     ASSERT_EQ(lines.size(), 5000);
     expect_lines(lines, {.bfloat16 = name.ends_with("bf16"), .depth = 16}, model);
     if (ampere) expect_lines(lines, {.bfloat16 = name.ends_with("bf16"), .depth = 8}, model);
+    if (name.ends_with("bf16"))
+      expect_lines(scaled_up(lines), {.bfloat16 = true, .depth = 16}, model);
     ++file_count;
   }
   EXPECT_GE(file_count, 8);

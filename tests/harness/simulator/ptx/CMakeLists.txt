@@ -1,3 +1,5 @@
+lockstep_test(sim_ptx_test SOURCES ptx_test.cpp USES lockstep_sim_ptx)
+
 # `ninja fuzz_ptx` and `ninja fuzz_fat_binary` run libFuzzer under AddressSanitizer for ten minutes.
 find_program(CLANG_COMPILER clang++)
 if(CLANG_COMPILER)

@@ -1,0 +1,142 @@
+// While values are of moderate size, a product is exact as a float, and so is scaling it until the
+// last bit that the tensor core keeps is a unit. Converting it to an integer then makes the cut.
+#include <algorithm>
+
+#include "harness/simulator/exec/instructions/tensor_core_paths.h"
+
+namespace lockstep::sim::exec::tensor_core {
+namespace {
+
+class ModerateProduct {
+ public:
+  ModerateProduct(const MatrixOperands& operands, MatrixType type) {
+    widen(operands.a, type, a_, a_exponents_);
+    widen(operands.b, type, b_, b_exponents_);
+    for (size_t pair = 0; pair < kMaxDepth / 2; ++pair) {
+      const auto row = [&](size_t k) {
+        return _mm256_cvtepu16_epi32(
+            _mm_load_si128(reinterpret_cast<const __m128i*>(&b_exponents_[k * kColumns])));
+      };
+      store(b_exponent_pairs_[pair * kColumns],
+            row(2 * pair) | _mm256_slli_epi32(row(2 * pair + 1), 16));
+    }
+  }
+
+  // False, with c unchanged, if this is not the usual case.
+  template <uint32_t kBlock>
+  bool add_to(std::array<uint32_t, kOutputs>& c, uint32_t depth, int32_t fraction_bits) {
+    uint32_t unusual = unusual_;
+    for (const uint32_t bits : c) unusual |= outside(bits, 2 * kLimit);
+    if (unusual != 0) return false;
+    alignas(32) std::array<uint32_t, kOutputs> sums = c;
+    __m256i overflows = _mm256_setzero_si256();
+    for (size_t first_k = 0; first_k < depth; first_k += kBlock) {
+      for (size_t row = 0; row < kRows; ++row) {
+        auto& sum = *reinterpret_cast<__m256*>(&sums[row * kColumns]);
+        sum = add_block<kBlock>(sum, row, first_k, fraction_bits, overflows);
+      }
+    }
+    if (_mm256_movemask_ps(_mm256_castsi256_ps(overflows)) != 0) return false;
+    c = sums;
+    return true;
+  }
+
+ private:
+  static constexpr int16_t kLimit = 48;  // on the size of an input's exponent
+
+  static uint32_t outside(uint32_t bits, uint32_t limit) {
+    return ((bits << 1 != 0) & ((bits >> 23 & 0xff) - (127 - limit) > 2 * limit)) ? 1 : 0;
+  }
+
+  template <size_t kCount>
+  void widen(const std::array<uint16_t, kCount>& codes, MatrixType type,
+             std::array<float, kCount>& values, std::array<int16_t, kCount>& exponents) {
+    const bool half = type == MatrixType::kHalf;
+    for (size_t i = 0; i < kCount; i += kColumns) {
+      const __m128i eight = _mm_load_si128(reinterpret_cast<const __m128i*>(&codes[i]));
+      const __m256i as_bfloat16 = _mm256_slli_epi32(_mm256_cvtepu16_epi32(eight), 16);
+      _mm256_store_ps(&values[i], half ? _mm256_cvtph_ps(eight) : _mm256_castsi256_ps(as_bfloat16));
+    }
+    const int16_t bias = half ? 15 : 127;
+    const __m256i limit = _mm256_set1_epi16(std::min(bias, kLimit));
+    for (size_t i = 0; i < kCount; i += 2 * kColumns) {
+      const __m256i magnitudes = load(codes[i]) & _mm256_set1_epi16(0x7fff);
+      const __m256i zeros = _mm256_cmpeq_epi16(magnitudes, _mm256_setzero_si256());
+      const __m256i biased =
+          _mm256_max_epi16(_mm256_srli_epi16(magnitudes, half ? 10 : 7), _mm256_set1_epi16(1));
+      const __m256i unbiased = _mm256_sub_epi16(biased, _mm256_set1_epi16(bias));
+      store(exponents[i], _mm256_blendv_epi8(unbiased, _mm256_set1_epi16(kExponentOfZero), zeros));
+      unusual_ |=
+          _mm256_movemask_epi8(~zeros & _mm256_cmpgt_epi16(_mm256_abs_epi16(unbiased), limit));
+    }
+  }
+
+  static __m256 power_of_two(__m256i exponents) {
+    return _mm256_castsi256_ps(
+        _mm256_slli_epi32(_mm256_add_epi32(exponents, _mm256_set1_epi32(127)), 23));
+  }
+
+  // Exponents of products are added two at a time, in the halves of each 32-bit lane.
+  template <uint32_t kBlock>
+  [[nodiscard]] __m256i top_exponents(__m256 c, size_t row, size_t first_k) const {
+    __m256i pairs = _mm256_set1_epi16(-2 * kLimit);
+#pragma GCC unroll 8
+    for (size_t k = first_k; k < first_k + kBlock; k += 2) {
+      const __m256i a =
+          _mm256_set1_epi32(*reinterpret_cast<const int32_t*>(&a_exponents_[row * kMaxDepth + k]));
+      pairs =
+          _mm256_max_epi16(pairs, _mm256_add_epi16(a, load(b_exponent_pairs_[k / 2 * kColumns])));
+    }
+    const __m256i of_products =
+        _mm256_srai_epi32(_mm256_max_epi16(pairs, _mm256_slli_epi32(pairs, 16)), 16);
+    const __m256i biased = _mm256_srli_epi32(_mm256_slli_epi32(_mm256_castps_si256(c), 1), 24);
+    return _mm256_max_epi32(of_products, _mm256_sub_epi32(biased, _mm256_set1_epi32(127)));
+  }
+
+  template <uint32_t kBlock>
+  __m256 add_block(__m256 c, size_t row, size_t first_k, int32_t fraction_bits,
+                   __m256i& overflows) const {
+    const __m256i unit =
+        _mm256_sub_epi32(top_exponents<kBlock>(c, row, first_k), _mm256_set1_epi32(fraction_bits));
+    const __m256 scale = power_of_two(_mm256_sub_epi32(_mm256_setzero_si256(), unit));
+    const auto term = [&](size_t k) {
+      return _mm256_cvttps_epi32(a_[row * kMaxDepth + k] * _mm256_load_ps(&b_[k * kColumns]) *
+                                 scale);
+    };
+    __m256i even = _mm256_cvttps_epi32(c * scale);
+    __m256i odd = _mm256_setzero_si256();
+#pragma GCC unroll 8
+    for (size_t k = first_k; k < first_k + kBlock; k += 2) {
+      even = _mm256_add_epi32(even, term(k));
+      odd = _mm256_add_epi32(odd, term(k + 1));
+    }
+    const __m256i sum = _mm256_add_epi32(even, odd);
+    overflows |= (even ^ sum) & (odd ^ sum);
+
+    const __m256 nearest = _mm256_cvtepi32_ps(sum);
+    const __m256i excess =
+        _mm256_sub_epi32(_mm256_abs_epi32(_mm256_cvttps_epi32(nearest)), _mm256_abs_epi32(sum));
+    const __m256i minus_one_if_up = _mm256_cmpgt_epi32(excess, _mm256_setzero_si256());
+    return _mm256_castsi256_ps(_mm256_add_epi32(_mm256_castps_si256(nearest), minus_one_if_up)) *
+           power_of_two(unit);
+  }
+
+  alignas(32) std::array<float, kRows * kMaxDepth> a_;
+  alignas(32) std::array<float, kMaxDepth * kColumns> b_;
+  alignas(32) std::array<int16_t, kRows * kMaxDepth> a_exponents_;
+  alignas(32) std::array<int16_t, kMaxDepth * kColumns> b_exponents_;
+  alignas(32) std::array<int32_t, kMaxDepth / 2 * kColumns> b_exponent_pairs_;
+  uint32_t unusual_ = 0;
+};
+
+}  // namespace
+
+bool multiply_moderate_values(MatrixOperands& operands, uint32_t depth, MatrixType type,
+                              const Rule& rule) {
+  ModerateProduct product(operands, type);
+  return std::min(rule.block_products, depth) == 8
+             ? product.add_to<8>(operands.c, depth, rule.fraction_bits)
+             : product.add_to<16>(operands.c, depth, rule.fraction_bits);
+}
+
+}  // namespace lockstep::sim::exec::tensor_core
