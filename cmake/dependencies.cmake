@@ -1,4 +1,9 @@
+# For projects that require it, CMake 3.25 marks nvToolsExt as deprecated, and fails where there is
+# no such library, as in CUDA 13.
+set(CMAKE_MINIMUM_REQUIRED_VERSION 3.24)
 find_package(CUDAToolkit REQUIRED)
+set(CMAKE_MINIMUM_REQUIRED_VERSION 3.25)
+
 find_package(Threads REQUIRED)
 find_package(Eigen3 3.4 REQUIRED NO_MODULE)
 find_package(fmt REQUIRED)
