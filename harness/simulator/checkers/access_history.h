@@ -23,6 +23,8 @@ enum Role : uint8_t {
   kRoleCount
 };
 
+constexpr bool is_strong(Role role) { return role == kStrongRead || role == kStrongWrite; }
+
 using RoleSet = uint32_t;
 constexpr RoleSet role_bit(Role role) { return RoleSet{1} << role; }
 
@@ -61,8 +63,21 @@ class AccessHistory {
   struct Line {
     std::array<ByteMask, kRoleCount> bytes;  // at least those of the role's links
     std::array<Index, kRoleCount> first;
-    uint32_t added : 27;    // links, since it was last tidied
+    uint32_t added : 24;    // links, since it was last tidied
     uint32_t patience : 5;  // it is tidied again after kTidyAfter << patience of them
+    // Strong accesses can race with each other only if they are of several blocks, one
+    // block-scoped.
+    uint32_t has_strong : 1;
+    uint32_t several_blocks : 1;
+    uint32_t block_scoped : 1;
+    uint32_t first_strong_block;
+
+    void note_strong(const PastAccess& access) {
+      if (!has_strong) first_strong_block = access.moment.block;
+      has_strong = true;
+      several_blocks |= access.moment.block != first_strong_block;
+      block_scoped |= access.block_scoped;
+    }
   };
 
   // Forgets everything, and starts on a region.
@@ -118,6 +133,7 @@ class AccessHistory {
   // Adds a piece of an entry under the entry's role.
   void file(Line& line, Index entry, const AccessShape::Piece& piece, const HappensBefore& order) {
     const Role role = entries_[entry].access.role;
+    if (is_strong(role)) line.note_strong(entries_[entry].access);
     add_link(line, role, entry, piece.lanes, piece.bytes);
     if (role != kWrite && ++line.added >= kTidyAfter << line.patience) tidy(line, order);
   }

@@ -101,8 +101,7 @@ void HappensBefore::order_whole_block(BlockState& block) {
   for (WarpState& warp : block.warps) {
     block.known.add(warp.known.of_any(kAllLanes));
     warp.known.clear();
-    block.seen_by_atomics.add(warp.seen_by_atomics);
-    warp.seen_by_atomics = {};
+    block.seen_by_atomics.absorb(warp.seen_by_atomics);
   }
 }
 
@@ -125,13 +124,9 @@ void HappensBefore::converge(WarpId warp, LaneMask lanes) {
 
 void HappensBefore::fence(WarpId warp, LaneMask lanes, Ordering ordering, Scope scope) {
   WarpState& state = state_of(warp);
-  const auto acquire_from = [&](LaneKnowledge& observed) {
-    learn(warp, lanes, observed.of_any(lanes));
-    observed.forget(lanes);
-  };
   if (acquires(ordering)) {
-    acquire_from(state.observed.block);
-    if (scope != Scope::kBlock) acquire_from(state.observed.device);
+    learn(warp, lanes, state.observed.block.take(lanes));
+    if (scope != Scope::kBlock) learn(warp, lanes, state.observed.device.take(lanes));
   }
   if (!releases(ordering)) return;
   const Knowledge past = snapshot(warp, lanes);
@@ -169,21 +164,25 @@ void HappensBefore::synchronise_through(const MemoryEvent& event) {
 }
 
 void HappensBefore::acquire(const MemoryEvent& event) {
-  const auto read_from = [&](const ReleasedByAddress& words, LaneKnowledge& observed) {
+  BlockState& block = blocks_[event.warp.slot];
+  WarpState& state = state_of(event.warp);
+  const auto read_from = [&](const ReleasedByAddress& words, Observations& observed) {
     if (words.empty()) return;
-    Knowledge knowledge;
     for (const uint32_t lane : Lanes(event.active)) {
       const auto word = words.find(event.addresses[lane]);
-      if (word != words.end()) knowledge.add(word->second.knowledge);
+      if (word == words.end()) continue;
+      const Knowledge& carried = word->second.knowledge;
+      block.has_knowledge = true;
+      if (acquires(event.ordering)) {
+        state.known.add(event.active, carried);
+        continue;
+      }
+      observed.add(event.active, carried);
+      if (event.kind == AccessKind::kAtomic) state.seen_by_atomics.add(event.active, carried);
     }
-    if (knowledge.empty()) return;
-    if (acquires(event.ordering)) return learn(event.warp, event.active, knowledge);
-    blocks_[event.warp.slot].has_knowledge = true;
-    observed.add(event.active, knowledge);
-    if (event.kind == AccessKind::kAtomic) state_of(event.warp).seen_by_atomics.add(knowledge);
   };
-  read_from(blocks_[event.warp.slot].released, state_of(event.warp).observed.block);
-  if (reaches_other_blocks(event)) read_from(released_, state_of(event.warp).observed.device);
+  read_from(block.released, state.observed.block);
+  if (reaches_other_blocks(event)) read_from(released_, state.observed.device);
 }
 
 void HappensBefore::release(const MemoryEvent& event) {

@@ -77,10 +77,10 @@ class HappensBefore {
   struct WarpState {
     LaneMask live = 0;
     Clock synced_at = 0;
-    LaneKnowledge known;              // beyond what the whole block knows
-    ByScope<LaneKnowledge> fenced;    // at the last fence: a relaxed write now releases it
-    ByScope<LaneKnowledge> observed;  // by relaxed reads: the next fence acquires it
-    Knowledge seen_by_atomics;
+    LaneKnowledge known;             // beyond what the whole block knows
+    ByScope<LaneKnowledge> fenced;   // at the last fence: a relaxed write now releases it
+    ByScope<Observations> observed;  // by relaxed reads: the next fence acquires it
+    Observations seen_by_atomics;
     std::vector<Convergence> convergences;
   };
 
@@ -110,7 +110,7 @@ class HappensBefore {
     bool has_knowledge = false;  // until it is set, every Knowledge here is empty
     std::vector<WarpState> warps;
     Knowledge known;
-    Knowledge seen_by_atomics;
+    Observations seen_by_atomics;
     ReleasedByAddress released;  // by this block's threads, for each other
     std::unordered_map<uint32_t, Mbarrier> mbarriers;
     std::array<PartialBarrier, 16> barriers;

@@ -60,8 +60,10 @@ Knowledge::SharedNode Knowledge::join(const SharedNode& left, const SharedNode& 
   if (left == nullptr || left == right) return right;
   if (right == nullptr) return left;
   Node both{std::max(left->whole_block_before, right->whole_block_before), left->facts, {}};
-  both.facts.insert(both.facts.end(), right->facts.begin(), right->facts.end());
-  both.facts = newest_facts(std::move(both.facts), both.whole_block_before);
+  if (left->whole_block_before != right->whole_block_before || left->facts != right->facts) {
+    both.facts.insert(both.facts.end(), right->facts.begin(), right->facts.end());
+    both.facts = newest_facts(std::move(both.facts), both.whole_block_before);
+  }
   for (size_t side = 0; side < 2; ++side) {
     both.children[side] = join(left->children[side], right->children[side]);
   }
@@ -121,6 +123,42 @@ LaneMask LaneKnowledge::lanes_at(const Moment& moment, LaneMask lanes) const {
     lanes &= ~group.lanes;
   }
   return lanes == 0 ? known : 0;
+}
+
+void Observations::add(LaneMask lanes, const Knowledge& knowledge) {
+  if (knowledge.empty()) return;
+  if (!unjoined_.empty() && unjoined_.back().knowledge.is_copy_of(knowledge)) {
+    unjoined_.back().lanes |= lanes;
+    return;
+  }
+  if (unjoined_.size() == kMaxUnjoined) join_all();
+  unjoined_.push_back({lanes, knowledge});
+}
+
+void Observations::absorb(Observations& other) {
+  for (const Observation& observation : other.unjoined_)
+    add(observation.lanes, observation.knowledge);
+  other.unjoined_.clear();
+  add(kAllLanes, other.take(kAllLanes));
+}
+
+void Observations::join_all() {
+  for (const Observation& observation : unjoined_)
+    joined_.add(observation.lanes, observation.knowledge);
+  unjoined_.clear();
+}
+
+Knowledge Observations::take(LaneMask lanes) {
+  join_all();
+  Knowledge knowledge = joined_.of_any(lanes);
+  joined_.forget(lanes);
+  return knowledge;
+}
+
+LaneMask Observations::lanes_at(const Moment& moment) const {
+  LaneMask lanes = joined_.of_any(kAllLanes).lanes_at(moment);
+  for (const Observation& observation : unjoined_) lanes |= observation.knowledge.lanes_at(moment);
+  return lanes;
 }
 
 }  // namespace lockstep::sim

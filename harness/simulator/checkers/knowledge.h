@@ -1,6 +1,7 @@
 // Vector clocks for a grid of any size.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <vector>
@@ -38,6 +39,7 @@ class Knowledge {
   Knowledge(uint32_t block, Clock whole_block_before, const std::vector<Fact>& facts);
 
   [[nodiscard]] bool empty() const { return root_ == nullptr; }
+  [[nodiscard]] bool is_copy_of(const Knowledge& other) const { return root_ == other.root_; }
   void add(const Knowledge& other) {
     if (other.root_ != nullptr && other.root_ != root_) root_ = join(root_, other.root_);
   }
@@ -78,6 +80,32 @@ class LaneKnowledge {
   };
 
   std::vector<Group> groups_;  // disjoint
+};
+
+// The same, for what is seldom asked for: most relaxed reads are followed by no fence, and joining
+// what many different words carry is dear. So it is put off.
+class Observations {
+ public:
+  void add(LaneMask lanes, const Knowledge& knowledge);
+  // Moves all of `other` here.
+  void absorb(Observations& other);
+  // Removes and returns what any of these lanes has observed.
+  Knowledge take(LaneMask lanes);
+  // Knowledge::lanes_at, for what any lane has observed.
+  [[nodiscard]] LaneMask lanes_at(const Moment& moment) const;
+
+ private:
+  static constexpr size_t kMaxUnjoined = 4096;
+
+  struct Observation {
+    LaneMask lanes;
+    Knowledge knowledge;
+  };
+
+  void join_all();
+
+  LaneKnowledge joined_;
+  std::vector<Observation> unjoined_;
 };
 
 }  // namespace lockstep::sim

@@ -139,7 +139,11 @@ void LineCheck::check_lane_against_stores(uint32_t lane, ByteMask bytes) {
 
 void LineCheck::check_against_all(Role role, ByteMask bytes) {
   const PastAccess& record = current_.record;
-  const bool both_strong = role != kRead && role != kWrite && record.role != kRead;
+  const bool both_strong = is_strong(role) && is_strong(record.role);
+  if (both_strong) {
+    line_.note_strong(record);
+    if (!line_.several_blocks || !line_.block_scoped) return;
+  }
   for (auto index = line_.first[role]; index != AccessHistory::kNone;
        index = history_.link(index).next) {
     const Link& link = history_.link(index);
@@ -184,21 +188,22 @@ LaneMask LineCheck::lanes_ordered_before(const Link& link, uint32_t lane) const 
 ByteMask LineCheck::check_link(const Link& link, ByteMask bytes, ByteMask forbidden) {
   const LaneMask suspects = suspect_lanes(link);
   if (suspects == 0) return 0;
-  const AccessShape& earlier_shape = *history_.entry(link.entry).access.shape;
-  bytes &= bytes_of_lanes(earlier_shape, suspects);
+  const auto& [earlier, in_flight, holders] = history_.entry(link.entry);
+  bytes &= bytes_of_lanes(*earlier.shape, suspects);
+  const bool all_converged = same_warp(earlier) && in_flight == 0 &&
+                             is_subset(suspects | piece_.lanes, current_.record.converged);
   ByteMask unordered = 0;
   std::optional<Race> worst;
+  bool can_worsen = (bytes & forbidden) != 0;
   for (const uint32_t lane : Lanes(piece_.lanes)) {
     const ByteMask own = shape_.bytes_of(lane) & bytes;
-    if (own == 0) continue;
+    if (own == 0 || (!can_worsen && is_subset(own, unordered))) continue;
     for (const uint32_t earlier_lane : Lanes(suspects & ~lanes_ordered_before(link, lane))) {
-      const ByteMask overlap = earlier_shape.bytes_of(earlier_lane) & own;
+      const ByteMask overlap = earlier.shape->bytes_of(earlier_lane) & own;
       unordered |= overlap;
-      if ((overlap & forbidden) == 0 || (worst && severity_of(worst->cause) == Severity::kError)) {
-        continue;
-      }
-      const Race race = race_of(link, earlier_lane, lane, overlap & forbidden);
-      if (!worst || severity_of(race.cause) == Severity::kError) worst = race;
+      if (!can_worsen || (overlap & forbidden) == 0) continue;
+      worst = race_of(link, earlier_lane, lane, overlap & forbidden);
+      can_worsen = severity_of(worst->cause) != Severity::kError && !all_converged;
     }
   }
   if (worst) report_race(current_, *worst);

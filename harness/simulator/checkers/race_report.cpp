@@ -29,10 +29,6 @@ const char* explain(RaceCause cause) {
   return "";
 }
 
-bool is_strong(const PastAccess& access) {
-  return access.role == kStrongRead || access.role == kStrongWrite;
-}
-
 }  // namespace
 
 RaceCause cause_of_race(const CurrentAccess& current, uint32_t lane,
@@ -42,7 +38,8 @@ RaceCause cause_of_race(const CurrentAccess& current, uint32_t lane,
   const bool same_block = then.block == current.record.moment.block;
   const bool same_warp = same_block && then.warp == warp.index;
   if ((earlier.in_flight & lane_bit(earlier_lane)) != 0) return RaceCause::kCopyInFlight;
-  if (is_strong(earlier.access) && is_strong(current.record)) return RaceCause::kScopeTooNarrow;
+  if (is_strong(earlier.access.role) && is_strong(current.record.role))
+    return RaceCause::kScopeTooNarrow;
   if (same_warp) {
     const LaneMask both = lane_bit(lane) | lane_bit(earlier_lane);
     const bool converged = is_subset(both, earlier.access.converged) ||
