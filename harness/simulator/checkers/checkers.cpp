@@ -22,7 +22,8 @@ class AllCheckers final : public Checkers {
       : context_(findings),
         bounds_(memory, context_),
         unwritten_(context_),
-        races_(context_, order_),
+        race_reporter_(context_, order_),
+        races_(context_, order_, race_reporter_),
         barriers_(context_) {}
 
   void on_launch_begin(const LaunchEvent& launch) override {
@@ -32,6 +33,7 @@ class AllCheckers final : public Checkers {
   }
 
   void on_launch_end() override {
+    race_reporter_.end_launch();
     footprint_ = uses_.end_launch();
     if (memory_observer_ != nullptr) memory_observer_->on_launch_end();
   }
@@ -40,15 +42,20 @@ class AllCheckers final : public Checkers {
     context_.begin_block(block);
     order_.begin_block(block);
     unwritten_.begin_block(block.slot);
+    race_reporter_.begin_block(block.slot);
     races_.begin_block(block.slot);
     barriers_.begin_block(block.slot);
   }
 
-  void on_block_end(uint32_t slot) override { order_.end_block(slot); }
+  void on_block_end(uint32_t slot) override {
+    order_.end_block(slot);
+    race_reporter_.end_block(slot);
+  }
 
   void on_memory(const MemoryEvent& event) override {
     if (memory_observer_ != nullptr) memory_observer_->on_memory(event);
     barriers_.access(event);
+    if (writes_memory(event.kind)) race_reporter_.note_effect(event.warp);
     if ((bit_range(0, event.size_bytes) & event.used_bytes) == 0) return;
     if (!check_if_valid(event)) check_by_groups(event);
   }
@@ -59,6 +66,7 @@ class AllCheckers final : public Checkers {
 
   void on_barrier_arrive(const BarrierEvent& event) override {
     barriers_.arrive(event);
+    race_reporter_.note_effect(event.warp);
     order_.arrive_at_barrier(event);
   }
 
@@ -74,7 +82,10 @@ class AllCheckers final : public Checkers {
     order_.fence(warp, lanes, ordering, scope);
   }
 
-  void on_mbarrier(const MbarrierEvent& event) override { order_.use_mbarrier(event); }
+  void on_mbarrier(const MbarrierEvent& event) override {
+    order_.use_mbarrier(event);
+    race_reporter_.note_effect(event.warp);
+  }
 
   void on_exit(WarpId warp, LaneMask lanes) override {
     barriers_.exit(warp, lanes);
@@ -126,6 +137,7 @@ class AllCheckers final : public Checkers {
   BufferUses uses_;
   BoundsChecker bounds_;
   UnwrittenChecker unwritten_;
+  RaceReporter race_reporter_;
   RaceChecker races_;
   BarrierChecker barriers_;
   std::vector<Footprint> footprint_;

@@ -131,7 +131,7 @@ void LineCheck::check_lane_against_stores(uint32_t lane, ByteMask bytes) {
     while ((link.bytes & bytes) != 0) {
       const uint32_t earlier_lane = shape.lane_touching(link.lanes, link.bytes & bytes);
       const ByteMask overlap = shape.bytes_of(earlier_lane) & link.bytes & bytes;
-      report_race(current_, race_of(link, earlier_lane, lane, overlap));
+      report(race_of(link, earlier_lane, lane, overlap));
       bytes &= ~overlap;
     }
   }
@@ -206,25 +206,31 @@ ByteMask LineCheck::check_link(const Link& link, ByteMask bytes, ByteMask forbid
       can_worsen = severity_of(worst->cause) != Severity::kError && !all_converged;
     }
   }
-  if (worst) report_race(current_, *worst);
+  if (worst) report(*worst);
   return unordered;
 }
 
 Race LineCheck::race_of(const Link& link, uint32_t earlier_lane, uint32_t lane,
                         ByteMask bytes) const {
   const AccessHistory::Entry& earlier = history_.entry(link.entry);
-  return {.earlier = &earlier.access,
-          .earlier_lane = earlier_lane,
-          .lane = lane,
-          .address = current_.access.line_of(piece_) * kLineBytes + std::countr_zero(bytes),
-          .cause = cause_of_race(current_, lane, earlier, earlier_lane)};
+  const Access& access = current_.access;
+  return {.earlier = {earlier.access, earlier_lane},
+          .later = {current_.record, lane},
+          .allocation = access.allocation,
+          .address = access.line_of(piece_) * kLineBytes + std::countr_zero(bytes),
+          .cause = cause_of_race(current_.order, access.event.warp, current_.record, lane, earlier,
+                                 earlier_lane)};
+}
+
+void LineCheck::report(const Race& race) const {
+  current_.reporter.report(current_.access.event.warp.slot, race);
 }
 
 ByteMask LineCheck::bytes_differing_from(const Link& link) {
   const AccessHistory::Entry& earlier = history_.entry(link.entry);
   if (!is_store(earlier.access.kind) || !is_store(current_.record.kind)) return ~ByteMask{0};
   if (earlier.in_flight != 0) {
-    const auto copy = std::ranges::find(copies_, link.entry, &CopyInFlight::entry);
+    const auto copy = std::ranges::find(current_.copies, link.entry, &CopyInFlight::entry);
     return differing_bytes(image_of(shape_, piece_.lanes, current_.access.event.values),
                            image_of(*earlier.access.shape, link.lanes, copy->values.data()));
   }
@@ -237,10 +243,8 @@ ByteMask LineCheck::bytes_differing_from_memory() const {
   const uint64_t first = std::countr_zero(piece_.bytes);
   const uint64_t size = std::bit_width(piece_.bytes) - first;
   const uint64_t address = access.line_of(piece_) * kLineBytes + first;
-  const std::byte* memory =
-      access.allocation != nullptr
-          ? access.allocation->bytes(address, size)
-          : current_.context.block(access.event.warp.slot).shared_memory + address;
+  const std::byte* memory = access.allocation != nullptr ? access.allocation->bytes(address, size)
+                                                         : current_.shared_memory + address;
   LineImage held = {};
   std::memcpy(&held[first], memory, size);
   return differing_bytes(image_of(shape_, piece_.lanes, access.event.values), held);

@@ -10,16 +10,24 @@
 
 namespace lockstep::sim {
 
+// The access being checked, and its surroundings.
+struct CurrentAccess {
+  const Access& access;
+  const PastAccess& record;
+  const std::byte* shared_memory;  // of its block, like the copies
+  const std::vector<CopyInFlight>& copies;
+  const HappensBefore& order;
+  RaceReporter& reporter;
+};
+
 // It keeps one invariant: the kWrite links of a byte are unordered stores of the same value.
 class LineCheck {
  public:
-  LineCheck(const CurrentAccess& current, AccessHistory& history,
-            const std::vector<CopyInFlight>& copies, const AccessShape::Piece& piece,
+  LineCheck(const CurrentAccess& current, AccessHistory& history, const AccessShape::Piece& piece,
             AccessHistory::Line& line)
       : current_(current),
         shape_(*current.access.shape),
         history_(history),
-        copies_(copies),
         piece_(piece),
         line_(line) {}
 
@@ -40,15 +48,15 @@ class LineCheck {
   ByteMask check_link(const Link& link, ByteMask bytes, ByteMask forbidden);
   [[nodiscard]] Race race_of(const Link& link, uint32_t earlier_lane, uint32_t lane,
                              ByteMask bytes) const;
+  void report(const Race& race) const;
 
   // The bytes to which this access gives another value than the link did.
   ByteMask bytes_differing_from(const Link& link);
   [[nodiscard]] ByteMask bytes_differing_from_memory() const;
 
-  CurrentAccess current_;
+  const CurrentAccess& current_;
   const AccessShape& shape_;
   AccessHistory& history_;
-  const std::vector<CopyInFlight>& copies_;
   const AccessShape::Piece& piece_;
   AccessHistory::Line& line_;
   std::optional<ByteMask> differing_from_memory_;

@@ -5,7 +5,6 @@
 #include <cstring>
 
 #include "harness/simulator/checkers/line_check.h"
-#include "harness/simulator/checkers/race_report.h"
 
 namespace lockstep::sim {
 
@@ -62,6 +61,9 @@ void RaceChecker::check_each_line(const Access& access, const PastAccess& curren
   if (current.role == kWrite && access.shape->lanes_overlap) {
     check_lanes_against_each_other(access, current);
   }
+  const uint32_t slot = event.warp.slot;
+  const CurrentAccess checked{
+      access, current, context_.block(slot).shared_memory, blocks_[slot].copies, order_, reporter_};
   const AccessHistory::Index entry = history.add_entry(current);
   for (const AccessShape::Piece& piece : access.shape->pieces) {
     AccessHistory::Line& line = history.line(access.line_of(piece));
@@ -69,11 +71,7 @@ void RaceChecker::check_each_line(const Access& access, const PastAccess& curren
     for (const Role rival : {kRead, kWrite, kStrongRead, kStrongWrite}) {
       if ((rivals & role_bit(rival)) != 0) contested |= line.bytes[rival];
     }
-    if ((contested & piece.bytes) != 0) {
-      LineCheck({context_, order_, access, current}, history, blocks_[event.warp.slot].copies,
-                piece, line)
-          .run(rivals);
-    }
+    if ((contested & piece.bytes) != 0) LineCheck(checked, history, piece, line).run(rivals);
     history.file(line, entry, piece, order_);
   }
   if (event.kind == AccessKind::kAsyncStore) {
@@ -93,12 +91,11 @@ void RaceChecker::check_lanes_against_each_other(const Access& access, const Pas
       if (first == lane || std::memcmp(value_of(first), value_of(lane), event.size_bytes) == 0) {
         continue;
       }
-      return report_race({context_, order_, access, current},
-                         {.earlier = &current,
-                          .earlier_lane = first,
-                          .lane = lane,
-                          .address = event.addresses[lane],
-                          .cause = RaceCause::kSameInstruction});
+      return reporter_.report(event.warp.slot, {.earlier = {current, first},
+                                                .later = {current, lane},
+                                                .allocation = access.allocation,
+                                                .address = event.addresses[lane],
+                                                .cause = RaceCause::kSameInstruction});
     }
   }
 }

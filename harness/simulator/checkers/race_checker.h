@@ -10,6 +10,7 @@
 #include "harness/simulator/checkers/access_history.h"
 #include "harness/simulator/checkers/happens_before.h"
 #include "harness/simulator/checkers/launch_context.h"
+#include "harness/simulator/checkers/race_report.h"
 
 namespace lockstep::sim {
 
@@ -24,7 +25,8 @@ struct CopyInFlight {
 
 class RaceChecker {
  public:
-  RaceChecker(LaunchContext& context, HappensBefore& order) : context_(context), order_(order) {}
+  RaceChecker(LaunchContext& context, HappensBefore& order, RaceReporter& reporter)
+      : context_(context), order_(order), reporter_(reporter) {}
 
   void begin_block(uint32_t slot);
   // After a barrier of the whole block, nothing in its shared memory can race with what follows.
@@ -65,6 +67,7 @@ class RaceChecker {
 
   LaunchContext& context_;
   HappensBefore& order_;
+  RaceReporter& reporter_;
   std::vector<BlockState> blocks_;  // by slot
 };
 

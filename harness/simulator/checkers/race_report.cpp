@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace lockstep::sim {
 namespace {
 
@@ -13,6 +15,8 @@ const char* explain(RaceCause cause) {
       return "another lane synchronised with the earlier thread, but no __syncwarp followed";
     case RaceCause::kNoFenceAfterAtomic:
       return "an atomic saw the earlier thread's release, but no fence followed it to acquire";
+    case RaceCause::kValueUnused:
+      return "nothing orders the two warps, but the one that loads does nothing with the value";
     case RaceCause::kSameInstruction:
       return "two lanes of one instruction store different values";
     case RaceCause::kCopyInFlight:
@@ -29,48 +33,92 @@ const char* explain(RaceCause cause) {
   return "";
 }
 
+// Of a race between a load and a write.
+const Racer& reader_of(const Race& race) {
+  return race.earlier.kind == AccessKind::kLoad ? race.earlier : race.later;
+}
+
 }  // namespace
 
-RaceCause cause_of_race(const CurrentAccess& current, uint32_t lane,
-                        const AccessHistory::Entry& earlier, uint32_t earlier_lane) {
+RaceCause cause_of_race(const HappensBefore& order, WarpId warp, const PastAccess& later,
+                        uint32_t lane, const AccessHistory::Entry& earlier, uint32_t earlier_lane) {
   const Moment& then = earlier.access.moment;
-  const WarpId warp = current.access.event.warp;
-  const bool same_block = then.block == current.record.moment.block;
+  const bool same_block = then.block == later.moment.block;
   const bool same_warp = same_block && then.warp == warp.index;
   if ((earlier.in_flight & lane_bit(earlier_lane)) != 0) return RaceCause::kCopyInFlight;
-  if (is_strong(earlier.access.role) && is_strong(current.record.role))
-    return RaceCause::kScopeTooNarrow;
+  if (is_strong(earlier.access.role) && is_strong(later.role)) return RaceCause::kScopeTooNarrow;
   if (same_warp) {
     const LaneMask both = lane_bit(lane) | lane_bit(earlier_lane);
     const bool converged = is_subset(both, earlier.access.converged) ||
-                           is_subset(both, current.record.converged) ||
-                           current.order.converged_since(then.clock, warp, both);
+                           is_subset(both, later.converged) ||
+                           order.converged_since(then.clock, warp, both);
     return converged ? RaceCause::kConvergedWarp : RaceCause::kDivergedWarp;
   }
-  if (current.order.known_in_warp(then, earlier_lane, warp)) {
+  if (order.known_in_warp(then, earlier_lane, warp)) {
     return RaceCause::kOnlyAnotherLaneSynchronised;
   }
-  if (current.order.seen_by_atomic(then, earlier_lane, warp)) return RaceCause::kNoFenceAfterAtomic;
+  if (order.seen_by_atomic(then, earlier_lane, warp)) return RaceCause::kNoFenceAfterAtomic;
   return same_block ? RaceCause::kOtherWarp : RaceCause::kOtherBlock;
 }
 
-void report_race(const CurrentAccess& current, const Race& race) {
-  const MemoryEvent& event = current.access.event;
-  const PastAccess& earlier = *race.earlier;
+void RaceReporter::begin_block(uint32_t slot) { grow_to_slot(blocks_, slot).last_effect = {}; }
+
+void RaceReporter::report(uint32_t slot, const Race& race) {
+  BlockState& block = blocks_[slot];
+  const Racer& reader = reader_of(race);
+  if (race.allocation != nullptr || race.cause != RaceCause::kOtherWarp ||
+      reader.kind != AccessKind::kLoad ||
+      block.last_effect[reader.moment.warp] > reader.moment.clock) {
+    return report_now(race);
+  }
+  const bool already_held = std::ranges::any_of(block.held, [&](const Race& held) {
+    return held.earlier.site == race.earlier.site && held.later.site == race.later.site &&
+           reader_of(held).moment.warp == reader.moment.warp;
+  });
+  if (!already_held) block.held.push_back(race);
+}
+
+void RaceReporter::report_held(BlockState& block, uint32_t warp) {
+  std::erase_if(block.held, [&](const Race& race) {
+    const bool matters = reader_of(race).moment.warp == warp;
+    if (matters) report_now(race);
+    return matters;
+  });
+}
+
+void RaceReporter::end_block(uint32_t slot) {
+  for (Race& race : blocks_[slot].held) {
+    race.cause = RaceCause::kValueUnused;
+    report_now(race);
+  }
+  blocks_[slot].held.clear();
+}
+
+// What is still held belongs to a launch that was cut short, perhaps by that very value.
+void RaceReporter::end_launch() {
+  for (BlockState& block : blocks_) {
+    for (const Race& race : block.held) report_now(race);
+    block.held.clear();
+  }
+}
+
+void RaceReporter::report_now(const Race& race) {
+  const auto actor_of = [&](const Racer& racer) {
+    return thread_actor(context_.launch(), racer.moment.block,
+                        racer.moment.warp * kWarpSize + racer.lane, racer.site,
+                        describe_access(racer.kind, racer.size_bytes));
+  };
   const FindingKind kind =
-      event.space == Space::kShared ? FindingKind::kSharedRace : FindingKind::kGlobalRace;
-  current.context.report({kind, severity_of(race.cause), event.site, earlier.site}, [&] {
-    const auto place = current.context.place_of(current.access.allocation, race.address);
-    const Actor second = current.context.actor(event, race.lane);
-    const Actor first =
-        thread_actor(current.context.launch(), earlier.moment.block,
-                     earlier.moment.warp * kWarpSize + race.earlier_lane, earlier.site,
-                     describe_access(earlier.kind, earlier.shape->size_bytes));
+      race.allocation == nullptr ? FindingKind::kSharedRace : FindingKind::kGlobalRace;
+  context_.report({kind, severity_of(race.cause), race.later.site, race.earlier.site}, [&] {
+    const auto place = context_.place_of(race.allocation, race.address);
+    const Actor later = actor_of(race.later);
+    const Actor earlier = actor_of(race.earlier);
     return Finding{
-        .message = fmt::format("{} races with {} at offset {} of {}: {}", second.action,
-                               first.action, place.offset, place.buffer, explain(race.cause)),
+        .message = fmt::format("{} races with {} at offset {} of {}: {}", later.action,
+                               earlier.action, place.offset, place.buffer, explain(race.cause)),
         .buffer = place.buffer,
-        .actors = {second, first}};
+        .actors = {later, earlier}};
   });
 }
 

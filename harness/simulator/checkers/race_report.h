@@ -1,28 +1,22 @@
 // Why two accesses race, how bad that is, and the words for it.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <vector>
 
-#include "harness/simulator/checkers/access.h"
 #include "harness/simulator/checkers/access_history.h"
 #include "harness/simulator/checkers/happens_before.h"
 #include "harness/simulator/checkers/launch_context.h"
 
 namespace lockstep::sim {
 
-// The access being checked, and its surroundings.
-struct CurrentAccess {
-  LaunchContext& context;
-  const HappensBefore& order;
-  const Access& access;
-  const PastAccess& record;
-};
-
 enum class RaceCause : uint8_t {
-  // Warnings: today's hardware keeps these in order, though nothing promises it.
+  // Warnings: they do no harm on today's hardware.
   kConvergedWarp,
   kOnlyAnotherLaneSynchronised,
   kNoFenceAfterAtomic,
+  kValueUnused,
   // Errors.
   kSameInstruction,
   kCopyInFlight,
@@ -36,18 +30,68 @@ constexpr Severity severity_of(RaceCause cause) {
   return cause < RaceCause::kSameInstruction ? Severity::kWarning : Severity::kError;
 }
 
-struct Race {
-  const PastAccess* earlier = nullptr;
-  uint32_t earlier_lane = 0;
-  uint32_t lane = 0;
-  uint64_t address = 0;
-  RaceCause cause = RaceCause::kOtherBlock;
+// One lane's part in a race.
+struct Racer {
+  Racer(const PastAccess& access, uint32_t access_lane)
+      : moment(access.moment),
+        lane(access_lane),
+        site(access.site),
+        size_bytes(access.shape->size_bytes),
+        kind(access.kind) {}
+
+  Moment moment;
+  uint32_t lane;
+  SiteId site;
+  uint32_t size_bytes;
+  AccessKind kind;
 };
 
-// For two lanes that happens-before leaves unordered.
-RaceCause cause_of_race(const CurrentAccess& current, uint32_t lane,
-                        const AccessHistory::Entry& earlier, uint32_t earlier_lane);
+struct Race {
+  Racer earlier;
+  Racer later;
+  const Allocation* allocation;  // null for shared memory
+  uint64_t address;
+  RaceCause cause;
+};
 
-void report_race(const CurrentAccess& current, const Race& race);
+// For two lanes that happens-before leaves unordered. `later` is what `warp` is doing now.
+RaceCause cause_of_race(const HappensBefore& order, WarpId warp, const PastAccess& later,
+                        uint32_t lane, const AccessHistory::Entry& earlier, uint32_t earlier_lane);
+
+// Real kernels let every warp read a shared result that only one goes on to store. A racing load
+// can do no harm if its warp has no effect on anything afterwards, so its report waits to see.
+class RaceReporter {
+ public:
+  RaceReporter(LaunchContext& context, HappensBefore& order) : context_(context), order_(order) {}
+
+  // `slot` holds the block of the later access.
+  void report(uint32_t slot, const Race& race);
+
+  // The warp writes memory, or arrives at a barrier of any kind.
+  void note_effect(WarpId warp) {
+    BlockState& block = blocks_[warp.slot];
+    block.last_effect[warp.index] = order_.tick(warp).clock;
+    if (!block.held.empty()) report_held(block, warp.index);
+  }
+
+  void begin_block(uint32_t slot);
+  void end_block(uint32_t slot);
+  void end_launch();
+
+ private:
+  static constexpr uint32_t kMaxWarps = 32;
+
+  struct BlockState {
+    std::array<Clock, kMaxWarps> last_effect = {};
+    std::vector<Race> held;
+  };
+
+  void report_held(BlockState& block, uint32_t warp);
+  void report_now(const Race& race);
+
+  LaunchContext& context_;
+  HappensBefore& order_;
+  std::vector<BlockState> blocks_;  // by slot
+};
 
 }  // namespace lockstep::sim

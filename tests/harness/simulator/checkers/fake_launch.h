@@ -123,8 +123,12 @@ class FakeLaunch {
     checkers->on_fence(warp, lanes, Ordering::kAcquireRelease, scope);
   }
 
-  // Such as "error shared-race". Reads of unwritten shared memory are left out unless asked for.
-  [[nodiscard]] std::vector<std::string> found(bool with_unwritten = false) const {
+  // Such as "error shared-race". Reads of unwritten memory are left out unless asked for. First,
+  // each warp uses whatever it has loaded.
+  std::vector<std::string> found(bool with_unwritten = false) {
+    for (uint32_t warp = 0; warp < kSlots * kWarps; ++warp) {
+      run({.kind = AccessKind::kStore, .warp = {warp / kWarps, warp % kWarps}}, Space::kLocal, 4);
+    }
     std::vector<std::string> names;
     for (const Finding& finding : findings.all()) {
       if (finding.kind == FindingKind::kUninitialisedRead && !with_unwritten) continue;

@@ -153,6 +153,28 @@ TEST_F(Races, AnEqualStoreStillRacesWithWhatCameBeforeTheValue) {
   EXPECT_THAT(found(), ElementsAre("error global-race", "error global-race"));
 }
 
+TEST_F(Races, ALoadIsHarmlessOnlyIfItsWarpThenDoesNothing) {
+  for (const bool load_first : {true, false}) {
+    for (const bool used : {true, false}) {
+      if (load_first) load({.warp = kWarp1, .address = kTile});
+      store({.warp = kWarp0, .address = kTile});
+      if (!load_first) load({.warp = kWarp1, .address = kTile});
+      if (used) store({.warp = kWarp1, .lanes = 2, .address = data});
+      replace_block(0);
+      EXPECT_THAT(found(), ElementsAre(used ? "error shared-race" : "warning shared-race"));
+      relaunch();
+      findings.take();
+    }
+  }
+}
+
+TEST_F(Races, ALoadIsAnErrorIfItsBlockNeverFinishes) {
+  store({.warp = kWarp0, .address = kTile});
+  load({.warp = kWarp1, .address = kTile});
+  relaunch();
+  EXPECT_TRUE(findings.has_error());
+}
+
 TEST_F(Races, LanesOfOneStoreMustAgree) {
   store({.lanes = 0b101, .address = kTile, .value_step = 1});
   EXPECT_THAT(found(), ElementsAre("error shared-race"));

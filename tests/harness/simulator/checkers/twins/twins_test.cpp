@@ -49,7 +49,7 @@ Outcome simulate(Kernel kernel, const Shape& shape, uint64_t seed, bool strict =
   simulator.configure({.schedule_seed = seed,
                        .junk_seed = seed,
                        .strict = strict,
-                       .launch_instruction_limit = 4'000'000});
+                       .launch_instruction_limit = 300'000});
   Buffers buffers = make_buffers();
   void* argument = &buffers;
   cudaLaunchKernel(reinterpret_cast<const void*>(kernel), shape.blocks, shape.threads, &argument,
