@@ -107,7 +107,7 @@ class Generator {
   }
 
  private:
-  std::mt19937 random_{1};
+  std::mt19937 random_{1};  // NOLINT(bugprone-random-generator-seed): the test must repeat.
 };
 
 // The number in the flag that follows `label`, as a user would paste it.
