@@ -147,6 +147,7 @@ void DeviceMemory::reset(uint64_t junk_seed) {
 
 std::vector<Allocation*> DeviceMemory::live() const {
   std::vector<Allocation*> buffers;
+  buffers.reserve(slots_.size() + host_buffers_.size());
   for (const auto& buffer : slots_) buffers.push_back(buffer.get());
   for (const auto& [address, buffer] : host_buffers_) buffers.push_back(buffer.get());
   std::erase_if(buffers, [](const Allocation* buffer) { return buffer->freed(); });

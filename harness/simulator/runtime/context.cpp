@@ -95,6 +95,7 @@ void Context::launch(ExecutableGraph& executable, Stream& stream) {
     enqueue(tracks[node.branch], after_node[id],
             {.work = node.work, .origin = origin, .device = node.device});
     position.join(after_node[id]);
+    streams.add_queued(node.device, after_node[id]);
   }
   for (size_t branch = 1; branch < tracks.size(); ++branch) scheduler.release_track(tracks[branch]);
 

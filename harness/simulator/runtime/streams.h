@@ -74,6 +74,8 @@ class Streams {
   TrackId track_of(Stream& stream);
   // Everything that has been queued on a device.
   [[nodiscard]] const VectorClock& queued_on(int device) const { return devices_[device].queued; }
+  // A graph may put work on other devices than its stream's.
+  void add_queued(int device, const VectorClock& work) { devices_[device].queued.join(work); }
   // All later work on a device, and any wait for the device, comes after `clock`.
   void hold_until(int device, const VectorClock& clock);
 

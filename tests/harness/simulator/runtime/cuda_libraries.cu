@@ -107,6 +107,7 @@ bool thrust_pipeline(Items items) {
 int main(int argc, char** argv) {
   if (argc != 2) return 2;
   Items items(kCount);
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run must see the same items.
   std::generate(items.begin(), items.end(), std::mt19937(kCount));
   const std::string_view name = argv[1];
   const bool right = (name == "radix_sort" && radix_sort(items)) ||

@@ -62,6 +62,21 @@ TEST_F(Graphs, BranchesJoinAndLaunchesNeverOverlap) {
   EXPECT_EQ(read(data + 1), 5050);
 }
 
+TEST_F(Graphs, ADeviceWaitsForItsShareOfAnotherDevicesGraph) {
+  simulator->configure({.device_count = 2, .stream_policy = control::StreamPolicy::kLazy});
+  stream = new_stream();
+  cudaSetDevice(1);
+  side = new_stream();
+  data = device_ints();
+  cudaGraphExec_t step = capture(stream, [&] {
+    order(stream, side);
+    set(data, 6, kCount, side);
+    order(side, stream);
+  });
+  EXPECT_EQ(cudaGraphLaunch(step, stream), cudaSuccess);
+  EXPECT_EQ(read(data), 6);
+}
+
 TEST_F(Graphs, AnUpdateReplacesArgumentsButNotTheShape) {
   cudaGraphExec_t step = capture(stream, [&] { set(data, 1, kCount, stream); });
   cudaGraphExecUpdateResultInfo result = {};
