@@ -4,6 +4,7 @@
 #include <xmmintrin.h>
 
 #include <algorithm>
+#include <cassert>
 #include <utility>
 
 #include "harness/simulator/exec/kernel.h"
@@ -213,6 +214,7 @@ LaunchOutcome execute(Kernel& kernel, const Launch& launch) {
 }  // namespace exec
 
 LaunchOutcome run(Kernel& kernel, const Launch& launch) {
+  assert(launch.parameters.size() >= kernel.attributes.parameter_bytes);
   const std::vector<std::string>& unsupported = kernel.program.unsupported;
   if (unsupported.empty()) return exec::execute(kernel, launch);
   return {.status = LaunchStatus::kUnsupported,

@@ -27,6 +27,11 @@ namespace {
   std::_Exit(kUndecided);
 }
 
+bool has_storage(const ptx::Variable& variable) {
+  return !variable.is_extern &&
+         (variable.space == ptx::StateSpace::kGlobal || variable.space == ptx::StateSpace::kConst);
+}
+
 }  // namespace
 
 struct Module::State {
@@ -39,7 +44,6 @@ struct Module::State {
 
   void allocate(const ptx::Variable& variable) {
     const bool constant = variable.space == ptx::StateSpace::kConst;
-    if (variable.is_extern || (!constant && variable.space != ptx::StateSpace::kGlobal)) return;
     Allocation& allocation = memory.allocate_variable(
         constant ? MemoryKind::kConstant : MemoryKind::kVariable,
         std::max<uint64_t>(variable.size_bytes, 1), std::string(variable.name));
@@ -75,7 +79,9 @@ Module::Module(std::string ptx_text, DeviceMemory& memory)
     linked.definitions[function.name] = index;
     linked.symbols[function.name] = {.address = exec::function_address(index)};
   }
-  for (const ptx::Variable& variable : linked.unit.variables) state_->allocate(variable);
+  for (const ptx::Variable& variable : linked.unit.variables) {
+    if (has_storage(variable)) state_->allocate(variable);
+  }
   reset_variables();
 }
 
@@ -110,11 +116,7 @@ std::vector<std::string> Module::kernel_names() const {
 
 void Module::reset_variables() {
   for (const ptx::Variable& variable : state_->linked.unit.variables) {
-    Allocation* allocation = find_variable(variable.name);
-    if (allocation != nullptr && variable.initial_bytes.size() <= allocation->size_bytes &&
-        !variable.is_extern) {
-      state_->initialise(variable, *allocation);
-    }
+    if (has_storage(variable)) state_->initialise(variable, *find_variable(variable.name));
   }
 }
 

@@ -113,7 +113,7 @@ class BodyParser {
     Location location{.file = position[0], .line = position[1], .column = position[2]};
     if (lexer_.accept(",")) {
       lexer_.expect("function_name");
-      location.function_label = lexer_.take().text;
+      lexer_.take();
       if (lexer_.accept("+")) lexer_.expect_integer();
       lexer_.expect(",");
       lexer_.expect("inlined_at");

@@ -173,7 +173,6 @@ ElementType parse_type(Lexer& lexer, Variable& common) {
       lexer.expect("(");
       lexer.expect(".managed");
       lexer.expect(")");
-      common.is_managed = true;
     } else if (word == ".v2" || word == ".v4") {
       vector_length = word == ".v2" ? 2 : 4;
     } else if (word == ".ptr") {

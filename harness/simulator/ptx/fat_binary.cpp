@@ -76,6 +76,14 @@ Entry read_entry(std::span<const std::byte> bytes) {
   return {header, slice(bytes, header.header_bytes, header.padded_bytes, "an entry")};
 }
 
+// So that a false size is refused before memory is set aside for it.
+bool can_unpack_to(uint64_t size, std::span<const std::byte> source, bool zstd) {
+  constexpr uint64_t kBestLz4Ratio = 255;
+  if (!zstd) return size <= kBestLz4Ratio * source.size();
+  const uint64_t stated = ZSTD_getFrameContentSize(source.data(), source.size());
+  return stated == size || stated == ZSTD_CONTENTSIZE_UNKNOWN;
+}
+
 std::string unpack(const Entry& entry) {
   const bool packed = (entry.header.flags & (kZstdFlag | kLz4Flag)) != 0;
   const uint64_t size = packed ? entry.header.unpacked_bytes : entry.payload.size();
@@ -85,13 +93,16 @@ std::string unpack(const Entry& entry) {
   if (!packed) return {reinterpret_cast<const char*>(entry.payload.data()), size};
 
   const auto source = slice(entry.payload, 0, entry.header.packed_bytes, "compressed PTX");
-  std::string text(size, '\0');
-  const bool whole = (entry.header.flags & kZstdFlag) != 0
-                         ? ZSTD_decompress(text.data(), size, source.data(), source.size()) == size
-                         : LZ4_decompress_safe(reinterpret_cast<const char*>(source.data()),
-                                               text.data(), static_cast<int>(source.size()),
-                                               static_cast<int>(size)) == static_cast<int>(size);
-  if (!whole) throw Error("the compressed PTX in the fat binary is damaged");
+  const bool zstd = (entry.header.flags & kZstdFlag) != 0;
+  std::string text;
+  if (can_unpack_to(size, source, zstd)) text.resize(size);
+  const int64_t unpacked =
+      zstd ? static_cast<int64_t>(
+                 ZSTD_decompress(text.data(), text.size(), source.data(), source.size()))
+           : LZ4_decompress_safe(reinterpret_cast<const char*>(source.data()), text.data(),
+                                 static_cast<int>(source.size()), static_cast<int>(text.size()));
+  if (unpacked != static_cast<int64_t>(size))
+    throw Error("the compressed PTX in the fat binary is damaged");
   return text;
 }
 

@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -27,7 +26,6 @@ struct Variable {
   uint64_t size_bytes = 0;
   uint32_t alignment = 1;
   bool is_extern = false;
-  bool is_managed = false;
   std::vector<std::byte> initial_bytes;  // the rest is zero
   std::vector<Relocation> relocations;
 };
@@ -48,7 +46,6 @@ struct Unit {
   std::vector<Variable> variables;
   std::vector<Function> functions;
   std::map<uint32_t, std::string_view> files;
-  std::map<std::string_view, std::string> debug_strings;  // names of inlined functions, by label
 };
 
 enum class OperandKind : uint8_t {
@@ -80,7 +77,6 @@ struct Location {
   uint32_t file = 0;
   uint32_t line = 0;
   uint32_t column = 0;
-  std::string_view function_label;    // a key of Unit::debug_strings, if it was inlined
   uint32_t inlined_at = kNoLocation;  // an earlier index into Body::locations
 };
 

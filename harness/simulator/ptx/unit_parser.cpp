@@ -32,7 +32,8 @@ class UnitParser {
     } else if (lexer_.accept(".file")) {
       parse_file();
     } else if (lexer_.accept(".section")) {
-      parse_section();
+      lexer_.expect(TokenKind::kDirective, "a section's name");
+      lexer_.skip_braces();
     } else if (lexer_.accept(".pragma")) {
       skip_pragma();
     } else {
@@ -60,23 +61,6 @@ class UnitParser {
       lexer_.expect(TokenKind::kString, "a string");
     } while (lexer_.accept(","));
     lexer_.expect(";");
-  }
-
-  void parse_section() {
-    if (lexer_.expect(TokenKind::kDirective, "a section's name").text != ".debug_str") {
-      lexer_.skip_braces();
-      return;
-    }
-    lexer_.expect("{");
-    std::string_view label;
-    while (!lexer_.accept("}")) {
-      if (lexer_.at(TokenKind::kEnd)) lexer_.fail_expecting("`}`");
-      const Token token = lexer_.take();
-      if (token.kind == TokenKind::kWord) label = token.text;
-      if (token.kind == TokenKind::kInteger && token.bits != 0) {
-        unit_.debug_strings[label] += static_cast<char>(token.bits);
-      }
-    }
   }
 
   void parse_declaration() {

@@ -146,8 +146,24 @@ uint32_t on_both_halves(uint32_t a, uint32_t b) {
   return uint32_t{high} << 16 | low;
 }
 
-int32_t min_relu(int32_t a, int32_t b) { return max(min(a, b), 0); }
-int32_t max_relu(int32_t a, int32_t b) { return max(max(a, b), 0); }
+template <typename T>
+T min_relu(T a, T b) {
+  return max<T>(min(a, b), 0);
+}
+template <typename T>
+T max_relu(T a, T b) {
+  return max<T>(max(a, b), 0);
+}
+
+// Of the video instructions, CUDA's headers still use only these.
+template <uint32_t kBits, bool kSum>
+uint32_t vabsdiff(uint32_t a, uint32_t b, uint32_t c) {
+  uint32_t result = kSum ? c : 0;
+  for (uint32_t at = 0; at < 32; at += kBits) {
+    result += sad(field(a, at, kBits, 0), field(b, at, kBits, 0), 0U) << (kSum ? 0 : at);
+  }
+  return result;
+}
 
 constexpr Definition kDefinitions[] = {
     {"add", "s32|u32|s16|u16", lanewise<add<uint32_t>>},
@@ -192,6 +208,10 @@ constexpr Definition kDefinitions[] = {
     {"mad24", "lo.u32", lanewise<mad24_lo<uint32_t>>},
     {"sad", "s32", lanewise<sad<int32_t>>},
     {"sad", "u32", lanewise<sad<uint32_t>>},
+    {"vabsdiff2", "u32.u32.u32", lanewise<vabsdiff<16, false>>},
+    {"vabsdiff2", "u32.u32.u32.add", lanewise<vabsdiff<16, true>>},
+    {"vabsdiff4", "u32.u32.u32", lanewise<vabsdiff<8, false>>},
+    {"vabsdiff4", "u32.u32.u32.add", lanewise<vabsdiff<8, true>>},
     {"div", "s16", lanewise<div<int16_t>>},
     {"div", "u16", lanewise<div<uint16_t>>},
     {"div", "s32", lanewise<div<int32_t>>},
@@ -210,7 +230,8 @@ constexpr Definition kDefinitions[] = {
     {"min", "u32", lanewise<min<uint32_t>>},
     {"min", "s64", lanewise<min<int64_t>>},
     {"min", "u64", lanewise<min<uint64_t>>},
-    {"min", "relu.s32", lanewise<min_relu>},
+    {"min", "relu.s32", lanewise<min_relu<int32_t>>},
+    {"min", "relu.s16x2", lanewise<on_both_halves<min_relu<int16_t>, int16_t>>},
     {"min", "s16x2", lanewise<on_both_halves<min<int16_t>, int16_t>>},
     {"min", "u16x2", lanewise<on_both_halves<min<uint16_t>, uint16_t>>},
     {"max", "s16", lanewise<max<int16_t>>},
@@ -219,7 +240,8 @@ constexpr Definition kDefinitions[] = {
     {"max", "u32", lanewise<max<uint32_t>>},
     {"max", "s64", lanewise<max<int64_t>>},
     {"max", "u64", lanewise<max<uint64_t>>},
-    {"max", "relu.s32", lanewise<max_relu>},
+    {"max", "relu.s32", lanewise<max_relu<int32_t>>},
+    {"max", "relu.s16x2", lanewise<on_both_halves<max_relu<int16_t>, int16_t>>},
     {"max", "s16x2", lanewise<on_both_halves<max<int16_t>, int16_t>>},
     {"max", "u16x2", lanewise<on_both_halves<max<uint16_t>, uint16_t>>},
 };

@@ -242,6 +242,7 @@ void run_turn(Context& context, Block& block, Warp& warp, uint32_t quantum) {
   context.warp = &warp;
   context.registers = warp.row(0);
   context.polled = false;
+  warp.last_poll = nullptr;
   const uint64_t turn_end = context.warp_instructions + quantum;
   // Lanes that keep parting, or only call and return, pass no check inside run_group.
   const uint64_t hard_end = turn_end + uint64_t{4} * quantum;

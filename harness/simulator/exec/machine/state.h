@@ -69,7 +69,7 @@ struct Warp {
   Row<uint32_t> committed_groups;
   uint32_t next_copy_id = 0;
 
-  // The instruction at which it last looked in vain at something that another thread may change.
+  // Where, in its latest turn, it looked at something that another thread may change.
   const Instruction* last_poll = nullptr;
 
   [[nodiscard]] std::byte* row(Slot slot) {
