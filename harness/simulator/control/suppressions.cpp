@@ -9,6 +9,7 @@
 #include <sstream>
 #include <stdexcept>
 
+#include "harness/simulator/control/kernel_name.h"
 #include "harness/simulator/events/finding.h"
 
 namespace lockstep::sim::control {
@@ -21,18 +22,6 @@ bool is_kind(const std::string& name) {
   return false;
 }
 
-// "ns::scale" for "void ns::scale<4>(float*)".
-std::string qualified_name(const std::string& signature) {
-  std::string name;
-  int depth = 0;
-  for (const char letter : signature) {
-    if (letter == '<' || letter == '(') ++depth;
-    if (depth == 0) name += letter;
-    if (letter == '>' || letter == ')') --depth;
-  }
-  return name.substr(name.rfind(' ') + 1);
-}
-
 }  // namespace
 
 bool Suppression::matches(const Finding& finding) const {
@@ -40,8 +29,8 @@ bool Suppression::matches(const Finding& finding) const {
   const auto fits = [&](const std::string& name) {
     return name == kernel || fnmatch(kernel.c_str(), name.c_str(), 0) == 0;
   };
-  const std::string name = qualified_name(finding.kernel);
-  return fits(finding.kernel) || fits(name) || fits(name.substr(name.rfind(':') + 1));
+  return fits(finding.kernel) || fits(qualified_name(finding.kernel)) ||
+         fits(short_name(finding.kernel));
 }
 
 std::vector<Suppression> read_suppressions(const std::filesystem::path& file) {

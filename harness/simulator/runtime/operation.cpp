@@ -2,9 +2,13 @@
 
 #include <fmt/core.h>
 
+#include "harness/simulator/control/kernel_name.h"
+
 namespace lockstep::sim::runtime {
 
-std::string Origin::subject() const { return kernel == nullptr ? call : "kernel " + *kernel; }
+std::string Origin::subject() const {
+  return kernel == nullptr ? call : "kernel " + control::short_name(*kernel);
+}
 
 std::string Origin::actor() const {
   switch (stream) {

@@ -81,7 +81,7 @@ struct Origin {
   const KernelInfo* code = nullptr;
   SiteId site = 0;
 
-  // Such as "cudaMemcpyAsync" or "kernel scale(float*)".
+  // Such as "cudaMemcpyAsync" or "kernel scale".
   [[nodiscard]] std::string subject() const;
   // Such as "stream 2".
   [[nodiscard]] std::string actor() const;

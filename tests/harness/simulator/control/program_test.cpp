@@ -53,6 +53,7 @@ TEST(RunProgram, FindingsSurviveACrash) {
   ASSERT_EQ(kinds(result.findings), (Strings{"stream-race", "crash"}));
   EXPECT_EQ(result.findings[0].accesses.size(), 2U);
   EXPECT_THAT(result.findings[0].message, HasSubstr("sample.cu:"));
+  EXPECT_THAT(result.findings[0].message, HasSubstr("write by kernel store on stream 1"));
 }
 
 TEST(RunProgram, AnAbruptExitKeepsFindingsAndIsNoPass) {

@@ -69,7 +69,9 @@ TEST_F(Graphs, ADeviceWaitsForItsShareOfAnotherDevicesGraph) {
   side = new_stream();
   data = device_ints();
   cudaGraphExec_t step = capture(stream, [&] {
+    cudaSetDevice(0);
     order(stream, side);
+    cudaSetDevice(1);
     set(data, 6, kCount, side);
     order(side, stream);
   });
