@@ -56,12 +56,23 @@ __global__ void find_segment_maxima(const __grid_constant__ SamplerArguments a) 
   });
 }
 
+// Every slice needs the row's maximum, so its warps share the reading.
+__device__ uint32_t find_top_level(const SamplerRow& row) {
+  __shared__ uint32_t warp_maxima[kSummaryWarps];
+  const int share = (row.segments() + warp_count() - 1) / warp_count();
+  const int first = warp_index() * share;
+  const uint32_t maximum = maximum_of(row.maxima() + first, min(share, row.segments() - first));
+  if (lane_index() == 0) warp_maxima[warp_index()] = maximum;
+  __syncthreads();
+  return maximum_of(warp_maxima, warp_count());
+}
+
 __global__ void weigh_segments(const __grid_constant__ SamplerArguments a) {
   const auto view = static_cast<View>(blockIdx.z);
   if (!is_needed(a, blockIdx.x, view)) return;
   if (view == View::kPenalised && is_greedy(a, blockIdx.x)) return;
   const SamplerRow row(a, blockIdx.x, view);
-  const uint32_t top_level = maximum_of(row.maxima(), row.segments());
+  const uint32_t top_level = find_top_level(row);
   if (status_of(top_level) == RowStatus::kInvalid) return;
   const Weigher weigher = row.weigher(top_level);
   for_each_segment_of_slice(row, [&](int segment) {

@@ -182,7 +182,7 @@ __device__ inline uint64_t lane_sum(const Vector<uint64_t, kLaneTokens>& weights
   return weights.at[0] + weights.at[1] + weights.at[2] + weights.at[3];
 }
 
-// Every warp works these two out for itself: there are few segments, and it saves a barrier.
+// These two are by one warp, and every lane gets the result.
 __device__ inline uint32_t maximum_of(const uint32_t* levels, int count) {
   uint32_t maximum = kPaddingLevel;
   for (int i = lane_index(); i < count; i += kWarpSize) maximum = max(maximum, levels[i]);

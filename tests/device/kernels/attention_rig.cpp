@@ -11,6 +11,15 @@ namespace {
 
 int32_t longest(const RigSetup& setup) { return std::max(1, std::ranges::max(setup.lengths)); }
 
+std::vector<float> history_values(const RigSetup& setup, uint64_t seed, size_t tokens) {
+  const size_t width = kv_width(setup.config);
+  std::vector<float> values = bell(seed, tokens * width, setup.cancelling_values ? 0.02F : 1);
+  for (size_t tile = 0; setup.cancelling_values && tile * 64 < tokens; ++tile) {
+    std::fill_n(&values[tile * 64 * width], width, tile % 4 < 2 ? 30'000 : -30'000);
+  }
+  return values;
+}
+
 }  // namespace
 
 AttentionRig::AttentionRig(KernelTest& test, const RigSetup& setup)
@@ -21,7 +30,7 @@ AttentionRig::AttentionRig(KernelTest& test, const RigSetup& setup)
       table_width_((longest(setup) + page_tokens_ - 1) / page_tokens_) {
   const model::AttentionConfig& config = setup.config;
   const size_t count = setup.lengths.size();
-  const auto projected = bell(1, count * qkv_width(config), setup.query_deviation);
+  const auto projected = bell(1, count * qkv_width(config), setup.projected_deviation);
   const auto bias =
       reference::to_elements(config.element, bell(2, setup.bias ? qkv_width(config) : 0));
   make_rows(projected, bias);
@@ -64,7 +73,8 @@ void AttentionRig::make_rows(const std::vector<float>& projected,
     Row& row = rows_.emplace_back();
     if (length == 0) continue;
     row.keys = reference::store_keys(config, bell(10 + 2 * index, (length - 1) * width_));
-    row.values = reference::store_values(config, bell(11 + 2 * index, (length - 1) * width_));
+    row.values =
+        reference::store_values(config, history_values(setup_, 11 + 2 * index, length - 1));
     const auto newest =
         appender.append(std::span(projected).subspan(index * qkv_width(config), qkv_width(config)),
                         bias, length - 1);

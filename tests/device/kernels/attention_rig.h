@@ -17,7 +17,10 @@ struct RigSetup {
   int64_t first_page = 0;
   int32_t beam_width = 1;
   bool bias = false;
-  float query_deviation = 1;
+  float projected_deviation = 1;
+  // Small values, and a huge one in each tile. The huge ones cancel over every four tiles. With a
+  // query of zero, the order of the merges then shows through the rounding of the output.
+  bool cancelling_values = false;
 };
 
 // Puts seeded histories in a cache, appends each row's newest token, and attends. The table has no

@@ -173,7 +173,16 @@ TEST_F(Attention, EachBeamGetsTheBitsItWouldGetAlone) {
 }
 
 TEST_F(Attention, TilesWhoseMaximaAreFarApartMerge) {
-  expect_matches({.config = {.query_heads = 4}, .lengths = {700}, .query_deviation = 300});
+  expect_matches({.config = {.query_heads = 4}, .lengths = {700}, .projected_deviation = 300});
+}
+
+TEST_F(Attention, TilesMergeByTheTreeOverTheirAbsoluteNumbers) {
+  RigSetup setup = {.lengths = {256, 2560}, .projected_deviation = 0, .cancelling_values = true};
+  expect_matches(setup);
+  // Tiles 0 and 29 to 35: the window starts in the middle of a subtree.
+  setup.config = {.window = 7 * 64, .sinks = 1};
+  setup.lengths = {36 * 64};
+  expect_matches(setup);
 }
 
 TEST_F(Attention, TheScoresAndTheMaskCanBeDumped) {

@@ -131,7 +131,10 @@ TEST_F(Dispatcher, SplitsAreAlignedAndBoundedByWavesAndMultiprocessors) {
 }
 
 TEST_F(Dispatcher, TheSplitCountNeverChangesABitWhateverTheWorkspaceHolds) {
-  AttentionRig rig(*this, {.lengths = {2500, 513}, .page_size = 256});
+  AttentionRig rig(*this, {.lengths = {2560, 768},
+                           .page_size = 256,
+                           .projected_deviation = 0,
+                           .cancelling_values = true});
   for (const int32_t splits : {1, 2, 3, 5}) {
     const size_t bytes = attention_workspace_bytes(device, rig.params.config, {2, 2560, splits});
     rig.params.workspace = upload(std::vector(bytes, std::byte{0xFF}));

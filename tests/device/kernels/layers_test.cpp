@@ -152,6 +152,24 @@ TEST_F(Layers, ARangeOfColumnsHasTheBitsOfTheWholeAndTouchesNothingElse) {
   }
 }
 
+TEST_F(Layers, TheTiledProductTakesUnderThreeInstructionsForEachMultiplyAdd) {
+  sim::control::Simulator* simulator = sim::control::simulator();
+  if (simulator == nullptr) GTEST_SKIP() << "needs the simulator";
+  constexpr int32_t kSize = 64;
+  launch_product({.weights = pack(model::Tensor(kSize * kSize), kSize),
+                  .input = upload(bell(1, kSize * kSize)),
+                  .rows = kSize,
+                  .columns = kSize,
+                  .output = unwritten<float>(kSize * kSize),
+                  .output_stride = kSize},
+                 stream().get());
+  stream().synchronize();
+  const double each = simulator->counters().thread_instructions / (1.0 * kSize * kSize * kSize);
+  RecordProperty("instructions", std::to_string(each));
+  EXPECT_GT(each, 1);
+  EXPECT_LT(each, 3);
+}
+
 TEST_F(Layers, IdleRowsBecomeZerosAndTheNormCanGather) {
   const model::Tensor ones = reference::to_elements(ElementType::kFp16, std::vector(8, 1.0F));
   auto* embedded = unwritten<float>(16);
