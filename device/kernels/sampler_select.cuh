@@ -24,7 +24,8 @@ __device__ inline Crossing cross_lanes(uint64_t value, uint64_t limit) {
   return {lane, __shfl_sync(kAllLanes, running - value, lane)};
 }
 
-// The same over an array, by one warp.
+// The same over an array, by one warp. Like the selection below, it ends even if a caller's race
+// changes the logits between passes: a wrong token is easier to debug than a hung device.
 template <typename T>
 __device__ Crossing cross_array(const T* values, int count, uint64_t limit) {
   uint64_t before = 0;
@@ -32,9 +33,9 @@ __device__ Crossing cross_array(const T* values, int count, uint64_t limit) {
     const int index = first + lane_index();
     const uint64_t value = index < count ? values[index] : 0;
     const uint64_t after = before + warp_sum(value);
-    if (after > limit) {
+    if (after > limit || first + kWarpSize >= count) {
       const Crossing crossing = cross_lanes(value, limit - before);
-      return {first + crossing.index, before + crossing.before};
+      return {min(first + crossing.index, count - 1), before + crossing.before};
     }
     before = after;
   }
@@ -94,7 +95,7 @@ __device__ uint64_t radix_select(Histogram& histogram, RankRange range, uint64_t
     target -= histogram.crossing.before;
     range.high -= static_cast<uint64_t>(histogram.crossing.index) << shift;
     range.low = range.high - min(range.high - range.low, (uint64_t{1} << shift) - 1);
-    if (histogram.settled) return range.low;
+    if (histogram.settled || shift == 0) return range.low;
   }
 }
 
