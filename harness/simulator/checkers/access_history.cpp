@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "harness/simulator/checkers/byte_set.h"
+#include "harness/simulator/memory/junk.h"
 
 namespace lockstep::sim {
 namespace {
@@ -14,6 +15,13 @@ auto key_of(const PastAccess& access) {
   return std::tuple(access.moment.block, access.moment.warp, access.anchor,
                     reinterpret_cast<uintptr_t>(access.shape.get()), access.role, access.kind,
                     access.block_scoped);
+}
+
+// Of nothing that varies between runs, such as the shape's address.
+uint64_t hash_of(const PastAccess& access) {
+  const uint64_t warp = uint64_t{access.moment.block} * kWarpSize + access.moment.warp;
+  return scramble(access.anchor + access.shape->begin + (warp << 40) +
+                  (uint64_t{access.site} << 20));
 }
 
 bool is_before_by_key_then_newest(const PastAccess& left, const PastAccess& right) {
@@ -94,18 +102,20 @@ void AccessHistory::file_logged(uint64_t zones, const HappensBefore& order) {
 
 void AccessHistory::shorten_log(const HappensBefore& order) {
   std::array<ByteSet, kDisplaced> sealed_bytes;
-  std::vector<PastAccess> open;
-  std::erase_if(log_, [&](const PastAccess& access) {
-    if (can_stand_for_others(access, order)) {
-      return !sealed_bytes[access.role].insert(access.anchor, *access.shape);
+  // Two keys that collide here only leave a repeat in the log.
+  std::vector<const PastAccess*> newer(std::bit_ceil(log_.size()));
+  for (auto access = log_.rbegin(); access != log_.rend(); ++access) {
+    bool needed = true;
+    if (can_stand_for_others(*access, order)) {
+      needed = sealed_bytes[access->role].insert(access->anchor, *access->shape);
+    } else {
+      const PastAccess*& alike = newer[hash_of(*access) & (newer.size() - 1)];
+      needed = alike == nullptr || key_of(*alike) != key_of(*access);
+      if (needed) alike = &*access;
     }
-    open.push_back(access);
-    return true;
-  });
-  std::ranges::sort(open, is_before_by_key_then_newest);
-  const auto repeats = std::ranges::unique(open, {}, key_of);
-  log_.insert(log_.end(), std::make_move_iterator(open.begin()),
-              std::make_move_iterator(repeats.begin()));
+    if (!needed) access->shape = nullptr;
+  }
+  std::erase_if(log_, [](const PastAccess& access) { return access.shape == nullptr; });
   log_limit_ = std::max(kShortLog, 4 * log_.size());
 }
 
