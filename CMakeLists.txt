@@ -14,8 +14,8 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 foreach(folder IN ITEMS model reference device/kernels device/runtime device/cache device/engine
-        traces properties harness/simulator harness/recorder harness/runner harness/report
-        harness/bench harness/cli)
+        device/variants traces properties harness/simulator harness/recorder harness/runner
+        harness/variants harness/report harness/bench harness/cli)
   add_subdirectory(${folder})
 endforeach()
 

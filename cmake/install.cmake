@@ -5,6 +5,12 @@ set(private lib/lockstep)
 set_target_properties(lockstep PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
 install(TARGETS lockstep RUNTIME DESTINATION ${private}/bin)
 install(PROGRAMS ${LOCKSTEP_SIMULATOR} DESTINATION ${private}/lib/simulator)
+install(TARGETS example paged-attention sampler LIBRARY DESTINATION ${private}/lib/variants)
+
+# The CMake package, with which an outside project builds a variant.
+install(DIRECTORY include DESTINATION ${private})
+install(FILES cmake/lockstep-config.cmake cmake/variant.cmake DESTINATION ${private}/cmake)
+install(FILES device/variants/example.cu DESTINATION share/doc/lockstep/examples)
 
 # NVIDIA lets its runtime be redistributed, and the toolkit may lie under the build folder.
 file(REAL_PATH ${CUDA_cudart_LIBRARY} real_runtime)

@@ -12,4 +12,4 @@ set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_executable(lockstep main.cpp)
 target_link_libraries(lockstep PRIVATE lockstep_cli)
-add_dependencies(lockstep lockstep_cudart)
+add_dependencies(lockstep lockstep_cudart example paged-attention sampler)

@@ -132,7 +132,16 @@ void add_trace_running(CLI::App& app, Options& options, const std::string& defau
       "Call a case hung after this long without progress (default: " + default_timeout + ")");
   add_outputs(app, options, "Where reports and failing traces go (default: lockstep-out)");
   add_suppress(app, options);
-  app.add_flag("--strict", options.strict, "Make every warning an error; always so for traces");
+  app.add_flag("--strict", options.strict,
+               "Make every warning an error; always so without --variant");
+  CLI::Option* variant =
+      app.add_option("--variant", options.variant, "Test this kernel: a built-in name, or FILE.so")
+          ->type_name("NAME");
+  app.add_option("--promise", options.promises, "Hold the variant to this promise too")
+      ->check(CLI::IsMember({"repeatable", "batch-invariant", "bitwise"}))
+      ->allow_extra_args(false)
+      ->needs(variant)
+      ->type_name("NAME");
 }
 
 void add_import(CLI::App& app, Options& options) {
@@ -245,6 +254,9 @@ void apply_defaults(Options& options) {
     throw CLI::ValidationError("--device and --coverage need --backend sim");
   }
   if (options.command == simulate && options.program.empty()) throw CLI::RequiredError("PROGRAM");
+  if (!options.variant.empty() && !(options.properties.empty() && options.record.empty())) {
+    throw CLI::ValidationError("--variant takes no PROPERTY, and cannot --record");
+  }
   // Some cases fill much of a card's memory, so two at once may not fit.
   if (options.jobs == 0) options.jobs = on_gpu ? 1 : core_count();
   // One step of a real model can take minutes on the simulator.

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "harness/simulator/control/program.h"
 #include "traces/hugging_face.h"
 
 namespace lockstep::cli {
@@ -25,6 +26,8 @@ class WithHeader final : public traces::TraceSource {
   traces::Header header_;
 };
 
+}  // namespace
+
 traces::Header with_chosen_device(traces::Header header, const Options& options) {
   if (options.device) {
     const bool a100 = options.device == sim::control::DeviceModel::kA100;
@@ -33,7 +36,16 @@ traces::Header with_chosen_device(traces::Header header, const Options& options)
   return header;
 }
 
-}  // namespace
+std::filesystem::path variant_file(const Options& options) {
+  const std::filesystem::path given = options.variant;
+  if (given.has_parent_path() || given.has_extension()) return given;
+  const std::filesystem::path folder =
+      sim::control::simulator_library().parent_path().parent_path() / "variants";
+  const std::filesystem::path file = folder / (options.variant + ".so");
+  if (std::filesystem::exists(file)) return file;
+  throw std::invalid_argument(
+      fmt::format("there is no variant '{}' in {}", options.variant, folder.string()));
+}
 
 std::vector<const properties::Property*> chosen_properties(const Options& options) {
   for (const std::string& name : options.properties) {

@@ -25,4 +25,9 @@ void replace_header(traces::OpenTrace& opened, traces::Header header);
 // Where --record puts the recording of a file.
 std::filesystem::path recording_path(const std::filesystem::path& file, const Options& options);
 
+traces::Header with_chosen_device(traces::Header header, const Options& options);
+
+// A bare name is that of a variant that lies beside the simulator.
+std::filesystem::path variant_file(const Options& options);
+
 }  // namespace lockstep::cli

@@ -10,11 +10,14 @@
 #include "harness/cli/spelling.h"
 #include "harness/report/wording.h"
 #include "harness/runner/runner.h"
+#include "properties/variant_calls.h"
 
 namespace lockstep::cli {
 namespace {
 
 constexpr uint64_t kMaxFailures = 10;
+// More, so that what a variant's failures have in common is no accident.
+constexpr uint64_t kMaxVariantFailures = 20;
 constexpr Seconds kMinimisingBudget{20};
 constexpr Seconds kCheckpointInterval{60};
 
@@ -23,7 +26,7 @@ class Check {
   explicit Check(const Options& options)
       : options_(options),
         campaign_(chosen_properties(options), options.seed),
-        case_limit_(options.time ? UINT64_MAX : options.cases.value_or(campaign_.default_cases())),
+        case_limit_(options.time ? UINT64_MAX : options.cases.value_or(default_cases())),
         next_index_(options.shard.index),
         judge_(options),
         session_(options, start()),
@@ -33,6 +36,7 @@ class Check {
     catch_interrupts();
     session_.print(fmt::format("lockstep {} --backend {}\n", session_.report().command,
                                name(options_.backend)));
+    if (tests_variant() && !variant_loads()) return wind_up(session_, pool_);
     const bool complete = pool_.run(
         {.next_job = [&] { return next_job(); },
          .on_reply = [&](const Message& job, const Reply& reply) { take(job.number, reply); },
@@ -41,15 +45,46 @@ class Check {
       for (const auto& [job, reply] : pool_.take_overtaking()) take(job.number, reply);
     } else if (!complete && !backend_missing_) {
       session_.report().unchecked.insert(
-          fmt::format("the cases after the first {} that failed", kMaxFailures));
+          fmt::format("the cases after the first {} that failed", failures_));
     }
     return wind_up(session_, pool_);
   }
 
  private:
+  [[nodiscard]] bool tests_variant() const { return !options_.variant.empty(); }
+
+  [[nodiscard]] uint64_t default_cases() const {
+    return tests_variant() ? properties::kDefaultVariantCases : campaign_.default_cases();
+  }
+
+  // A variant's code runs only in workers, so one of those must make its cases.
+  Reply ask_for_case(uint64_t index) {
+    return *Pool(worker_command(options_), 1)
+                .run_one({.type = MessageType::kGenerate, .number = index}, [] { return true; });
+  }
+
+  bool variant_loads() {
+    Reply reply = ask_for_case(0);
+    if (reply.message.type == MessageType::kTrace) return true;
+    if (reply.message.type == MessageType::kCrashed || reply.message.type == MessageType::kHung) {
+      reply.message.text =
+          "while the variant was loaded and asked for its shapes, " + reply.message.text;
+    }
+    report::Report result = judge_.judge(reply, options_.variant);
+    if (result.first_failure() != nullptr) session_.print(describe(result));
+    session_.report().absorb(std::move(result));
+    return false;
+  }
+
+  traces::Trace trace_of(uint64_t index) {
+    if (!tests_variant()) return generate_case(campaign_, index, options_);
+    return traces::from_string(ask_for_case(index).message.text);
+  }
+
   [[nodiscard]] report::Report start() const {
-    report::Report blank = blank_report(options_, "check");
+    report::Report blank = blank_report(options_, "check" + variant_flags(options_));
     for (const properties::Property* property : chosen_properties(options_)) {
+      if (tests_variant()) break;
       if (!options_.properties.empty()) blank.command += fmt::format(" {}", property->name);
       blank.subjects.push_back({.name = std::string(property->name)});
     }
@@ -58,6 +93,7 @@ class Check {
                                    : fmt::format(" --cases {}", case_limit_);
     blank.command += device_flag(options_);
     blank.seed = options_.seed;
+    if (tests_variant()) return blank;
     for (const std::string_view situation : runner::situations())
       blank.reached.emplace(situation, 0);
     return blank;
@@ -76,7 +112,8 @@ class Check {
       last_checkpoint_ = session_.elapsed();
       session_.checkpoint();
     }
-    return !interrupted() && !backend_missing_ && failures_ < kMaxFailures;
+    return !interrupted() && !backend_missing_ &&
+           failures_ < (tests_variant() ? kMaxVariantFailures : kMaxFailures);
   }
 
   std::string status() {
@@ -95,13 +132,14 @@ class Check {
 
   void take(uint64_t index, const Reply& reply) {
     backend_missing_ = reply.message.type == MessageType::kNoBackend;
-    report::Report result = judge_.judge(reply, std::string(campaign_.property(index).name));
+    report::Report result = judge_.judge(
+        reply, tests_variant() ? options_.variant : std::string(campaign_.property(index).name));
     for (report::Finding& finding : result.findings) finding.case_index = index;
     if (result.first_failure() == nullptr) {
       if (!reply.output.empty()) session_.console().print(reply.output, stderr);
       session_.report().absorb(std::move(result));
     } else {
-      take_failure({generate_case(campaign_, index, options_), std::move(result)});
+      take_failure({trace_of(index), std::move(result)});
     }
   }
 

@@ -49,6 +49,8 @@ report::Report Judge::judge(const Reply& reply, const std::string& subject) cons
     });
   } else {
     result.findings.push_back(lost_worker(reply));
+    if (tests_variant_)
+      result.variant.promises = {{variants::kSafe, {.broken = 1}}, {variants::kAccurate, {}}};
   }
   result.count_as_case(subject, reply.elapsed.count());
   return result;

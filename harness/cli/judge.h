@@ -16,7 +16,8 @@ std::vector<sim::control::Suppression> suppressions(const Options& options);
 
 class Judge {
  public:
-  explicit Judge(const Options& options) : suppressions_(suppressions(options)) {}
+  explicit Judge(const Options& options)
+      : suppressions_(suppressions(options)), tests_variant_(!options.variant.empty()) {}
 
   // The report keeps the first error of each kind. A mismatch, a crash or a hung worker cannot be
   // suppressed, since the comparison ends there. Throws std::runtime_error for bad input.
@@ -24,6 +25,7 @@ class Judge {
 
  private:
   std::vector<sim::control::Suppression> suppressions_;
+  bool tests_variant_;
 };
 
 // Ends a run of traces: gathers the workers' coverage, and notes an interruption.

@@ -30,6 +30,10 @@ struct Options {
   std::filesystem::path coverage;
   std::filesystem::path suppress;
 
+  // check, replay and minimise
+  std::string variant;
+  std::vector<std::string> promises;
+
   // check
   std::vector<std::string> properties;
   std::optional<uint64_t> cases;

@@ -11,7 +11,9 @@
 #include "harness/cli/cache_size.h"
 #include "harness/cli/cases.h"
 #include "harness/report/formats.h"
+#include "harness/report/wording.h"
 #include "harness/runner/runner.h"
+#include "harness/variants/variant.h"
 #include "traces/hugging_face.h"
 #include "traces/writer.h"
 
@@ -22,6 +24,19 @@ constexpr Seconds kProgressInterval{0.1};
 
 Message reply_with(const report::Report& report, bool last = false) {
   return {.type = MessageType::kReport, .number = last ? 1U : 0U, .text = report::to_json(report)};
+}
+
+report::Report report_of(const variants::Result& result) {
+  report::Report report = report::from_verdict(result.verdict);
+  report.variant = result.evidence;
+  return report;
+}
+
+Message case_reply(const variants::Result& result, uint64_t index) {
+  report::Report report = report_of(result);
+  // Digests are summed, so each is tied to its place in the campaign.
+  report.digest = XXH64(&report.digest, sizeof report.digest, index);
+  return reply_with(report, result.verdict.device_lost);
 }
 
 class Server {
@@ -41,9 +56,24 @@ class Server {
 
  private:
   Message answer(const Message& job) {
+    if (!options_.variant.empty() && job.type != MessageType::kCoverage) {
+      try {
+        load_variant();
+        if (job.type == MessageType::kCase || job.type == MessageType::kGenerate) {
+          return variant_case(job);
+        }
+      } catch (const std::invalid_argument& error) {
+        return {.type = MessageType::kBadInput, .text = error.what()};
+      }
+    }
     if (job.type == MessageType::kCase) return run_case(job.number);
     if (job.type == MessageType::kCoverage) {
-      return reply_with({.coverage = sim::control::simulator()->coverage()});
+      sim::control::Coverage coverage = sim::control::simulator()->coverage();
+      // Our own kernels are in the process too, and are no part of a variant.
+      std::erase_if(coverage, [&](const auto& file) {
+        return variant_ && report::nonzero(file.second).part == 0;
+      });
+      return reply_with({.coverage = std::move(coverage)});
     }
     const std::filesystem::path file =
         job.type == MessageType::kFile ? options_.files[job.number] : "";
@@ -58,19 +88,43 @@ class Server {
     }
   }
 
+  void load_variant() {
+    if (variant_) return;
+    variant_.emplace(variant_file(options_),
+                     variants::VariantOptions{.promises = options_.promises,
+                                              .strict = options_.strict,
+                                              .collect_coverage = run_options().collect_coverage,
+                                              .on_progress = [this] { show_progress(0); }});
+  }
+
+  Message variant_case(const Message& job) {
+    std::optional<traces::Trace> trace = variant_->generate(options_.seed, job.number);
+    if (!trace) {
+      return {.type = MessageType::kNoBackend,
+              .text = "the variant supports none of the shapes that can be generated"};
+    }
+    trace->header = with_chosen_device(trace->header, options_);
+    if (job.type == MessageType::kCase)
+      return case_reply(variant_->run_generated(*trace), job.number);
+    return {.type = MessageType::kTrace, .text = traces::to_string(*trace)};
+  }
+
   Message run_case(uint64_t index) {
-    runner::Verdict verdict = runner::run(generate_case(campaign_, index, options_), run_options());
-    // Digests are summed, so each is tied to its place in the campaign.
-    verdict.digest = XXH64(&verdict.digest, sizeof verdict.digest, index);
-    return reply_with(report::from_verdict(verdict), verdict.device_lost);
+    return case_reply({runner::run(generate_case(campaign_, index, options_), run_options())},
+                      index);
+  }
+
+  variants::Result run_source(traces::TraceSource& source, const runner::RunOptions& run) {
+    return variant_ ? variant_->run(source) : variants::Result{runner::run(source, run)};
   }
 
   Message run_text(const std::string& text) {
     // Tensor files lie beside the trace that is being minimised.
     const std::filesystem::path folder =
         options_.files.empty() ? "." : std::filesystem::absolute(options_.files[0]).parent_path();
-    const runner::Verdict verdict = runner::run(traces::from_string(text, folder), run_options());
-    return reply_with(report::from_verdict(verdict), verdict.device_lost);
+    traces::MemorySource source(traces::from_string(text, folder));
+    const variants::Result result = run_source(source, run_options());
+    return reply_with(report_of(result), result.verdict.device_lost);
   }
 
   Message run_file(const std::filesystem::path& file) {
@@ -90,8 +144,8 @@ class Server {
         recording->write(operation);
       };
     }
-    const runner::Verdict verdict = runner::run(*opened.source, run);
-    report::Report report = report::from_verdict(verdict);
+    const variants::Result result = run_source(*opened.source, run);
+    report::Report report = report_of(result);
     if (recording && report.first_failure() == nullptr && report.unchecked.empty()) {
       recording->finish();
     }
@@ -100,7 +154,7 @@ class Server {
     for (const std::string& note : survey.notes) report.notes.insert(prefix + note);
     if (survey.cut_off) report.unchecked.insert(prefix + "the recording lacks its end");
 
-    return reply_with(report, verdict.device_lost);
+    return reply_with(report, result.verdict.device_lost);
   }
 
   runner::RunOptions run_options() {
@@ -122,6 +176,7 @@ class Server {
   const Options& options_;
   properties::Campaign campaign_;
   std::optional<model::Weights> weights_;
+  std::optional<variants::Variant> variant_;
   Channel channel_{kWorkerDescriptor};
   Clock::time_point last_progress_;
 };

@@ -38,8 +38,15 @@ std::string import_flags(const Options& options) {
   return flags + device_flag(options);
 }
 
+std::string variant_flags(const Options& options) {
+  if (options.variant.empty()) return "";
+  std::string flags = shell_words({"--variant", options.variant});
+  for (const std::string& promise : options.promises) flags += " --promise " + promise;
+  return flags + (options.strict ? " --strict" : "");
+}
+
 std::string running_flags(const Options& options) {
-  std::string flags;
+  std::string flags = variant_flags(options);
   if (!options.model.empty()) flags += shell_words({"--model", options.model});
   if (!options.suppress.empty()) flags += shell_words({"--suppress", options.suppress});
   if (options.kv_cache_bytes)

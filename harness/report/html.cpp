@@ -3,6 +3,7 @@
 #include "harness/report/formats.h"
 #include "harness/report/markup.h"
 #include "harness/report/pictures.h"
+#include "harness/report/promises.h"
 #include "harness/report/wording.h"
 #include "report_style.h"
 
@@ -84,6 +85,19 @@ std::string verdicts(const Report& report) {
   return report.subjects.empty() ? "" : section("Verdicts", "", table + "</table>");
 }
 
+std::string promises(const Report& report) {
+  std::string rows;
+  for (const auto& [promise, verdict, basis] : promise_verdicts(report)) {
+    const char* style = verdict == "holds" ? "pass" : verdict == "broken" ? "fail" : "undecided";
+    rows += fmt::format(R"(<tr><td>{}</td><td class="{}">{}</td><td>{}</td></tr>)", promise, style,
+                        verdict, escaped(basis));
+  }
+  if (rows.empty()) return "";
+  return section("Promises", "",
+                 fmt::format(R"(<table class="list">{}</table><p>{}</p>)", rows,
+                             escaped(common_traits(report))));
+}
+
 std::string count_list(const std::map<std::string, uint64_t>& counts, std::string_view zero_class) {
   std::string html;
   for (const auto& [label, count] : counts) {
@@ -143,7 +157,7 @@ std::string coverage(const Report& report) {
 std::string to_html(const Report& report) {
   std::string body = page_header(report) + findings(report);
   if (!gaps(report).empty()) body += section("Not checked", "", bullets(gaps(report)));
-  body += verdicts(report) + situations(report) + coverage(report);
+  body += promises(report) + verdicts(report) + situations(report) + coverage(report);
   if (!report.counters.empty()) body += section("Counters", "", count_list(report.counters, ""));
   return fmt::format(kPage, fmt::arg("title", headline(report)), fmt::arg("style", kStyle),
                      fmt::arg("body", body));

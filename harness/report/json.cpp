@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "harness/report/formats.h"
+#include "harness/report/promises.h"
 #include "harness/report/wording.h"
 
 namespace lockstep::sim::control {
@@ -15,6 +16,11 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(DifferenceMap, tensor, rows, columns, differi
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Occupant, request, slot, position, pages)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Frame, step, occupants)
 }  // namespace lockstep::runner
+
+namespace lockstep::variants {
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, held, broken, elements, elements_needed)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TraitCount, failed, passed)
+}  // namespace lockstep::variants
 
 namespace lockstep::report {
 
@@ -108,6 +114,10 @@ Report read_fields(const json& object) {
   object.at("devices").get_to(report.devices);
   object.at("counters").get_to(report.counters);
   object.at("reached").get_to(report.reached);
+  if (object.contains("variant")) {
+    object["variant"].at("promises").get_to(report.variant.promises);
+    object["variant"].at("traits").get_to(report.variant.traits);
+  }
   if (object.contains("coverage")) object["coverage"].at("files").get_to(report.coverage);
   return report;
 }
@@ -138,6 +148,13 @@ std::string to_json(const Report& report) {
   write(object, "program_exit_code", report.program_failure);
   for (const Finding& finding : report.findings) {
     object[finding.suppressed ? "suppressed" : "findings"].push_back(write_finding(finding));
+  }
+  if (!report.variant.promises.empty()) {
+    json& variant = object["variant"];
+    variant = {{"promises", report.variant.promises}, {"traits", report.variant.traits}};
+    for (const PromiseVerdict& row : promise_verdicts(report)) {
+      variant["verdicts"][row.promise] = row.verdict;
+    }
   }
   if (const Fraction run = lines_run(report.coverage); run.whole > 0) {
     object["coverage"] = {

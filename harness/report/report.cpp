@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "harness/report/promises.h"
+
 namespace lockstep::report {
 namespace {
 
@@ -24,6 +26,18 @@ void add_subject(std::vector<Subject>& subjects, const Subject& more) {
   known->failed += more.failed;
   known->undecided += more.undecided;
   known->seconds += more.seconds;
+}
+
+void add_evidence(variants::Evidence& total, const variants::Evidence& more) {
+  for (const auto& [promise, tally] : more.promises) {
+    variants::Tally& sum = total.promises[promise];
+    sum = {sum.held + tally.held, sum.broken + tally.broken, sum.elements + tally.elements,
+           std::max(sum.elements_needed, tally.elements_needed)};
+  }
+  for (const auto& [trait, count] : more.traits) {
+    total.traits[trait].failed += count.failed;
+    total.traits[trait].passed += count.passed;
+  }
 }
 
 void add_finding(std::vector<Finding>& findings, Finding finding) {
@@ -54,7 +68,9 @@ const Finding* Report::first_failure() const {
 
 Outcome Report::outcome() const {
   if (first_failure() != nullptr || program_failure) return Outcome::kFail;
-  return unchecked.empty() && cases() > 0 ? Outcome::kPass : Outcome::kUndecided;
+  const bool undecided =
+      std::ranges::count(promise_verdicts(*this), "undecided", &PromiseVerdict::verdict) > 0;
+  return unchecked.empty() && cases() > 0 && !undecided ? Outcome::kPass : Outcome::kUndecided;
 }
 
 void Report::absorb(Report other) {
@@ -67,6 +83,7 @@ void Report::absorb(Report other) {
   devices.merge(other.devices);
   add_counts(counters, other.counters);
   add_counts(reached, other.reached);
+  add_evidence(variant, other.variant);
   for (const auto& [file, lines] : other.coverage) add_counts(coverage[file], lines);
 }
 

@@ -11,6 +11,7 @@
 
 #include "harness/runner/verdict.h"
 #include "harness/simulator/control/control.h"
+#include "harness/variants/result.h"
 
 namespace lockstep::report {
 
@@ -64,6 +65,7 @@ struct Report {
   std::map<std::string, uint64_t> counters;
   std::map<std::string, uint64_t> reached;
   sim::control::Coverage coverage;
+  variants::Evidence variant;
 
   [[nodiscard]] uint64_t cases() const;
   [[nodiscard]] Outcome outcome() const;

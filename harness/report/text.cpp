@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/report/formats.h"
+#include "harness/report/promises.h"
 #include "harness/report/wording.h"
 
 namespace lockstep::report {
@@ -62,6 +63,11 @@ std::string to_text(const Finding& finding) {
 
 std::string to_summary(const Report& report) {
   std::string text = report.subjects.size() > 1 ? subject_table(report.subjects) : "";
+  for (const auto& [promise, verdict, basis] : promise_verdicts(report)) {
+    text += basis.empty() ? fmt::format("  {:<16} {}\n", promise, verdict)
+                          : fmt::format("  {:<16} {:<12} {}\n", promise, verdict, basis);
+  }
+  if (const std::string traits = common_traits(report); !traits.empty()) text += traits + '\n';
   text += extent(report);
   for (const std::string& caveat : caveats(report)) text += fmt::format("note: {}\n", caveat);
   for (const std::string& gap : gaps(report)) text += fmt::format("not checked: {}\n", gap);

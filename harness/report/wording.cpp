@@ -6,6 +6,8 @@
 #include <cctype>
 #include <cmath>
 
+#include "harness/report/promises.h"
+
 namespace lockstep::report {
 
 double Fraction::percent() const {
@@ -82,7 +84,11 @@ std::vector<std::string> caveats(const Report& report) {
 
 std::vector<std::string> gaps(const Report& report) {
   if (report.unchecked.empty() && report.cases() == 0) return {"no case was run"};
-  return {report.unchecked.begin(), report.unchecked.end()};
+  std::vector<std::string> lines(report.unchecked.begin(), report.unchecked.end());
+  for (const auto& [promise, verdict, basis] : promise_verdicts(report)) {
+    if (verdict == "undecided") lines.push_back(fmt::format("{}: {}", promise, basis));
+  }
+  return lines;
 }
 
 }  // namespace lockstep::report

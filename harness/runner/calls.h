@@ -6,6 +6,7 @@
 #include "harness/runner/backend.h"
 #include "harness/runner/judge.h"
 #include "reference/sampler.h"
+#include "traces/dumped_call.h"
 #include "traces/trace.h"
 
 namespace lockstep::runner {
@@ -20,6 +21,9 @@ Digests run_call(const traces::AttentionCall& call, const Backend& backend, Judg
 Digests run_call(const traces::DumpedCall& dumped, const Backend& backend, Judge& judge);
 Digests run_call(const traces::SamplingCall& call, const Backend& backend, Judge& judge);
 Digests run_call(const traces::TransferCall& call, const Backend& backend, Judge& judge);
+
+// Holds the output that came with a dump, if one did, to fp64.
+void judge_dumped_output(const traces::LoadedDump& dump, Judge& judge);
 
 // The reference's sample, with the situations that it met counted.
 model::Sample expected_sample(std::span<const float> logits, const model::SamplingParams& params,

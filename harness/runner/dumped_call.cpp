@@ -72,7 +72,10 @@ std::string describe(const Deviation& deviation, int32_t head_size) {
       deviation.index % head_size, deviation.dumped, deviation.exact);
 }
 
-void judge_output(const traces::LoadedDump& dump, Judge& judge) {
+}  // namespace
+
+void judge_dumped_output(const traces::LoadedDump& dump, Judge& judge) {
+  if (dump.output.empty()) return;
   const AttentionCase attention = expand(dump.call);
   const size_t width = query_width(attention.config);
   std::optional<Deviation> worst;
@@ -98,12 +101,10 @@ void judge_output(const traces::LoadedDump& dump, Judge& judge) {
       describe(*worst_wrong, head_size), worst_wrong->allowed, wrong_count));
 }
 
-}  // namespace
-
 Digests run_call(const traces::DumpedCall& dumped, const Backend& backend, Judge& judge) {
   const traces::LoadedDump dump = traces::load(dumped);
   const Digests digests = run_call(dump.call, backend, judge);
-  if (!dump.output.empty()) judge_output(dump, judge);
+  judge_dumped_output(dump, judge);
   return digests;
 }
 

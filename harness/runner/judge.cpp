@@ -97,9 +97,9 @@ void Judge::compare(std::string_view tensor, const Where& where, const Format& f
   const auto spell = [&](Bits bits) {
     return fmt::format("0x{:0{}x}  {:.9g}", pattern(bits), format.hex_digits, format.value(bits));
   };
-  std::string message =
-      fmt::format("{} differs at {}{}\n  reference  {}\n  device     {}", tensor, where(),
-                  index_words(format, first), spell(reference[first]), spell(device[first]));
+  std::string message = fmt::format("{} differs at {}{}\n  {:<9}  {}\n  {:<9}  {}", tensor, where(),
+                                    index_words(format, first), sides_.first,
+                                    spell(reference[first]), sides_.second, spell(device[first]));
   if (reference.size() > 1) {
     message += fmt::format("\n  {} of {} elements differ", differing.size(), reference.size());
     const int64_t columns =

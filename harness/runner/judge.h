@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "harness/recorder/digest.h"
 #include "harness/runner/situations.h"
@@ -41,6 +42,9 @@ class Judge {
   void compare_bytes(std::string_view buffer, const Where& where,
                      std::span<const std::byte> reference, std::span<const std::byte> device);
 
+  // What the two sides are called, if not "reference" and "device".
+  void name_sides(std::string_view first, std::string_view second) { sides_ = {first, second}; }
+
   // Reports a difference that is not one of bits, such as an output that never came.
   void mismatch(std::string message);
   // Adds a line to the mismatch, or makes it one.
@@ -50,6 +54,8 @@ class Judge {
   void note(std::string measurement) { verdict_.notes.push_back(std::move(measurement)); }
   [[nodiscard]] bool failed() const { return !verdict_.findings.empty(); }
 
+  // For a comparison made elsewhere.
+  void count_compared(uint64_t elements) { verdict_.compared_elements += elements; }
   void reach(Situation situation, bool occurred = true);
   void reach(const std::string& situation, uint64_t count) { verdict_.reached[situation] += count; }
   void show(Frame frame);
@@ -64,6 +70,7 @@ class Judge {
 
   Verdict& verdict_;
   recorder::Digest digest_;
+  std::pair<std::string_view, std::string_view> sides_{"reference", "device"};
 };
 
 }  // namespace lockstep::runner

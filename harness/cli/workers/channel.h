@@ -15,6 +15,7 @@ enum class MessageType : uint8_t {
   kCase,      // number: the index in the campaign
   kFile,      // number: the index among the files on the command line
   kTrace,     // text: a whole trace
+  kGenerate,  // number: the index of a variant's case; the reply is a kTrace
   kCoverage,  // of all the jobs so far
   // From a worker, during a job.
   kTotal,     // number: how much work the job holds

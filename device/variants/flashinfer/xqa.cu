@@ -1,0 +1,52 @@
+// XQA in fp16, from FlashInfer's copy. Its shape is fixed by the macros in CMakeLists.txt.
+#include <lockstep/variant.h>
+#include <xqa/mha.h>
+
+namespace {
+
+lockstep_status query(const lockstep_attention_shape* shape, lockstep_needs* needs) {
+  needs->scratch_bytes = size_t{32} << 20;
+  needs->state_bytes = sizeof(uint32_t) * shape->rows * shape->kv_heads;  // Its semaphores.
+  const bool supported = shape->head_size == HEAD_ELEMS && shape->page_size == TOKENS_PER_PAGE &&
+                         shape->query_heads == shape->kv_heads * HEAD_GRP_SIZE &&
+                         shape->query_type == LOCKSTEP_FP16 && shape->cache_type == LOCKSTEP_FP16 &&
+                         shape->sinks == 0 && shape->alibi == 0;
+  return supported ? LOCKSTEP_OK : LOCKSTEP_UNSUPPORTED;
+}
+
+lockstep_status run(const lockstep_attention_call* call) {
+  const lockstep_attention_shape& shape = *call->shape;
+  const lockstep_resources& resources = *call->resources;
+  int device = 0;
+  int multiprocessors = 0;
+  cudaGetDevice(&device);
+  cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  const uint32_t capacity = shape.table_width * shape.page_size;
+  const auto heads = [](const lockstep_pool* pool) {
+    return static_cast<GMemCacheHead*>(const_cast<void*>(pool->data));
+  };
+
+  // It applies 1 / sqrt(head size) itself, so the query scale is 1.
+  launchMHAFlashInfer(multiprocessors, shape.kv_heads, shape.window > 0 ? shape.window : capacity,
+                      /*qScale=*/1, nullptr, static_cast<OutputHead*>(call->output),
+                      static_cast<const InputHead*>(call->queries), /*attentionSinks=*/nullptr,
+                      heads(call->keys), heads(call->values), call->page_table, capacity,
+                      reinterpret_cast<const uint32_t*>(call->lengths), shape.rows,
+                      /*kvCacheScale=*/1, nullptr, static_cast<uint32_t*>(resources.state),
+                      resources.scratch, /*enable_pdl=*/false, call->keys->page_stride,
+                      call->keys->token_stride, call->keys->head_stride, resources.stream);
+  return LOCKSTEP_OK;
+}
+
+}  // namespace
+
+const lockstep_variant* lockstep_get_variant() {
+  static lockstep_attention attention{sizeof(lockstep_attention), LOCKSTEP_TOKEN_MAJOR};
+  attention.weight_type = attention.partial_type = LOCKSTEP_FP16;
+  attention.query = query;
+  attention.run = run;
+  static lockstep_variant variant{sizeof(lockstep_variant), LOCKSTEP_VARIANT_VERSION};
+  variant.promises = LOCKSTEP_REPEATABLE;
+  variant.attention = &attention;
+  return &variant;
+}

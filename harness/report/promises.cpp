@@ -1,0 +1,71 @@
+#include "harness/report/promises.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "harness/report/wording.h"
+
+namespace lockstep::report {
+namespace {
+
+PromiseVerdict verdict_on(const std::string& promise, const Report& report) {
+  const auto found = report.variant.promises.find(promise);
+  if (found == report.variant.promises.end()) return {promise, "not promised"};
+  const variants::Tally& tally = found->second;
+  if (tally.broken > 0) {
+    return {promise, "broken",
+            fmt::format("in {} of {}", grouped(tally.broken),
+                        counted(tally.broken + tally.held, "case"))};
+  }
+  if (promise == variants::kSafe && report.backend == Backend::kGpu) {
+    return {promise, "not checked", "only the simulator has the checkers"};
+  }
+  if (tally.held == 0) return {promise, "undecided", "no case tested it"};
+  const std::string basis =
+      fmt::format("{}, {}", counted(tally.held, "case"), counted(tally.elements, "element"));
+  // A replay speaks of its own traces alone; a campaign, which has a seed, speaks of the kernel.
+  if (report.seed && tally.elements < tally.elements_needed) {
+    return {promise, "undecided",
+            fmt::format("{}, but it takes {}", basis, grouped(tally.elements_needed))};
+  }
+  return {promise, "holds", basis};
+}
+
+}  // namespace
+
+std::vector<PromiseVerdict> promise_verdicts(const Report& report) {
+  std::vector<PromiseVerdict> verdicts;
+  if (report.variant.promises.empty()) return verdicts;
+  for (const char* promise : variants::kPromises) verdicts.push_back(verdict_on(promise, report));
+  return verdicts;
+}
+
+std::string common_traits(const Report& report) {
+  constexpr uint64_t kLeastFailures = 3;
+  const auto& traits = report.variant.traits;
+  if (!traits.contains("")) return "";
+  const variants::TraitCount all = traits.at("");
+  if (all.failed < kLeastFailures) return "";
+  if (all.passed == 0) return "no row passed";
+
+  // Of the traits that every failure has, the rarest among the passes says the most.
+  std::vector<std::pair<uint64_t, std::string>> shared;
+  for (const auto& [trait, count] : traits) {
+    if (count.failed == all.failed && 4 * count.passed <= 3 * all.passed) {
+      shared.emplace_back(count.passed, trait);
+    }
+  }
+  if (shared.empty()) return "";
+  std::ranges::sort(shared);
+  shared.resize(shared.front().first == 0 ? 1 : std::min<size_t>(shared.size(), 2));
+  std::vector<std::string> words;
+  words.reserve(shared.size());
+  for (const auto& [passed, trait] : shared) {
+    words.push_back(fmt::format("{} (all {} failures, and {} of {} passes)", trait,
+                                grouped(all.failed), grouped(passed), grouped(all.passed)));
+  }
+  return fmt::format("it fails only when {}", fmt::join(words, " and "));
+}
+
+}  // namespace lockstep::report
