@@ -26,6 +26,7 @@ __device__ inline float2 widen_pair(ElementType element, uint32_t pair) {
 
 __device__ inline uint32_t round_pair(ElementType element, float2 pair) {
   uint32_t rounded = 0;
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare the text of asm statements.
   if (element == ElementType::kBf16) {
     asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(rounded) : "f"(pair.y), "f"(pair.x));
   } else {

@@ -16,6 +16,7 @@ template <ElementType kElement>
 __device__ float2 tensor_step(Terms a, Terms b, float2 c) {
   float2 d;
   float2 unused;
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare the text of asm statements.
   if constexpr (kElement == ElementType::kFp16) {
     asm volatile(
         "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "

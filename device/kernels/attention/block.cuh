@@ -76,9 +76,9 @@ struct Block {
   template <int kHeadSize, int kElements, typename Copy>
   __device__ void for_each_query_run(const Copy& copy) const {
     const int64_t first = head_offset(0);
+    const unsigned count = a.heads_per_block * kHeadSize;
 #pragma unroll 1
-    for (unsigned i = threadIdx.x * kElements; i < a.heads_per_block * kHeadSize * 1U;
-         i += blockDim.x * kElements) {
+    for (unsigned i = threadIdx.x * kElements; i < count; i += blockDim.x * kElements) {
       copy(i / kHeadSize, i % kHeadSize, a.queries + first + i);
       if (has_sink_queries()) {
         copy(a.heads_per_block + i / kHeadSize, i % kHeadSize, a.sink_queries + first + i);

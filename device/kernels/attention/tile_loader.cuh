@@ -111,8 +111,9 @@ class TileLoader {
   // Every code is exact in both element types.
   __device__ void widen_codes(const uint16_t* pairs, uint16_t* buffer, int tokens) const {
     const bool is_int8 = block_.a.config.cache == model::CacheType::kInt8;
+    const unsigned count = tokens * kHeadSize;
 #pragma unroll 1
-    for (unsigned i = threadIdx.x * kRun; i < tokens * kHeadSize * 1U; i += blockDim.x * kRun) {
+    for (unsigned i = threadIdx.x * kRun; i < count; i += blockDim.x * kRun) {
       const auto run = load_vector<kRun / 2>(pairs + i / 2);
       const auto widen_with = [&](auto decode) {
         Vector<uint32_t, kRun / 2> wide;

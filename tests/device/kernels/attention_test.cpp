@@ -61,9 +61,9 @@ TEST_F(Attention, AnIdleRowAppendsNothing) {
 // An A100 converts fp8 in software, and an H100 with an instruction.
 TEST_F(Attention, QuantisingRoundsToEvenAndSaturatesOnBothArchitectures) {
   std::vector<float> numbers = {kInfinity, -kInfinity, std::nanf(""), -0.0F, 1e30F, 1e-42F};
-  for (float size = 0x1p-11F; size < 1024; size *= 2) {
+  for (int exponent = -11; exponent < 10; ++exponent) {
     for (int sixteenths = 16; sixteenths < 32; ++sixteenths) {
-      const float tie = size * static_cast<float>(sixteenths) / 16;
+      const float tie = std::ldexp(static_cast<float>(sixteenths) / 16, exponent);
       numbers.insert(numbers.end(),
                      {tie, -tie, std::nextafter(tie, 0.0F), std::nextafter(tie, 2e3F)});
     }

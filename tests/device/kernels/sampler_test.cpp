@@ -136,10 +136,8 @@ TEST_F(Sampler, PenaltiesApplyInOrderAndLeaveLogprobsAlone) {
                                  .frequency_penalty = 0.3F,
                                  .presence_penalty = -0.4F,
                                  .logprobs = 3};
-  std::vector<Row> rows;
-  for (uint64_t draw = 0; draw < 64; ++draw) {
-    rows.push_back({{0.5F, -0.5F, 2, 1, -1}, params, draw << 58, {0, 1, 2}, {2, 2, 4, 2}});
-  }
+  std::vector<Row> rows(64, {{0.5F, -0.5F, 2, 1, -1}, params, 0, {0, 1, 2}, {2, 2, 4, 2}});
+  for (uint64_t i = 0; i < rows.size(); ++i) rows[i].draw = i << 58;
   expect_matches(rows);
 }
 
