@@ -59,10 +59,12 @@ TEST_F(Importers, PromptsKeepTheirLengthsAndShareTheirBlocks) {
 }
 
 TEST_F(Importers, GapsInTimeBecomeStepsInProportion) {
-  const Trace trace = import(kBurstGpt);
-  ASSERT_EQ(trace.operations.size(), 5);
-  const double first_gap = std::get<Step>(trace.operations[1]).count;
-  EXPECT_NEAR(std::get<Step>(trace.operations[3]).count / first_gap, 73.0 / 40, 0.03);
+  std::vector<double> steps_after;
+  for (const Operation& operation : import(kBurstGpt).operations) {
+    if (std::holds_alternative<Admit>(operation)) steps_after.push_back(0);
+    if (const auto* step = std::get_if<Step>(&operation)) steps_after.back() += step->count;
+  }
+  EXPECT_NEAR(steps_after.at(1) / steps_after.at(0), 73.0 / 40, 0.03);
 }
 
 TEST_F(Importers, ThePoolFitsTheLongestRequestButNotAllOfThem) {

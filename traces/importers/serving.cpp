@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <deque>
 #include <utility>
 
 #include "traces/importers/prefix_hits.h"
@@ -19,7 +20,10 @@ constexpr int32_t kPageSize = 16;
 constexpr int32_t kPromptRows = 2048;
 
 // A second layer makes each prompt token attend, so its cost is counted in pairs of tokens.
-constexpr double kMostPairsForTwoLayers = 1e8;
+constexpr double kMostPairsForTwoLayers = 2e7;
+
+// The engine offloads by itself only when outputs outgrow the pool, which short ones never do.
+constexpr int64_t kGapsPerOffload = 4;
 
 // The share of its steps for which the engine should be busy.
 constexpr double kLoad = 0.8;
@@ -128,7 +132,7 @@ Scenario choose_scenario(const Totals& totals, const ImportOptions& options) {
     const bool is_short = totals.token_pairs <= kMostPairsForTwoLayers;
     scenario.model = {.layers = is_short ? 2 : 1, .attention = {.query_heads = is_short ? 1 : 2}};
   }
-  // Room for the longest request and little more, so that prefixes are evicted and offloaded.
+  // Room for the longest request and little more, so that pages are evicted and fought over.
   const int32_t longest_pages = totals.longest / kPageSize + 1;
   const int32_t pages = 1 + longest_pages + longest_pages / 4 + kLanes;
   const double page_bytes =
@@ -223,18 +227,11 @@ class ServingSource final : public FileSource {
   [[nodiscard]] const Header& header() const override { return plan_.header; }
 
   std::optional<Operation> next() override {
-    if (!waiting_) waiting_ = selection_.next();
-    if (!waiting_) return std::nullopt;
-    const int64_t due =
-        std::llround((waiting_->arrival_seconds - plan_.first_seconds) * plan_.steps_per_second);
-    if (due > steps_) {
-      const auto count = static_cast<int32_t>(std::min<int64_t>(due - steps_, kMaxSteps));
-      steps_ += count;
-      return Step{.count = count};
-    }
-    Operation admit = to_admit(*std::exchange(waiting_, std::nullopt), selection_.count());
-    selection_.rows().lines().locate([&] { validate(admit, plan_.header); });
-    return admit;
+    if (queue_.empty()) queue_next_request();
+    if (queue_.empty()) return std::nullopt;
+    Operation operation = std::move(queue_.front());
+    queue_.pop_front();
+    return operation;
   }
 
   void describe(Survey& survey) const override {
@@ -244,10 +241,40 @@ class ServingSource final : public FileSource {
   }
 
  private:
+  void queue_next_request() {
+    std::optional<Request> request = selection_.next();
+    if (!request) return;
+    const int64_t due =
+        std::llround((request->arrival_seconds - plan_.first_seconds) * plan_.steps_per_second);
+    if (due > steps_) queue_gap(due);
+    queue_.emplace_back(to_admit(*std::move(request), selection_.count()));
+    selection_.rows().lines().locate([&] { validate(queue_.back(), plan_.header); });
+  }
+
+  void queue_gap(int64_t due) {
+    if (gaps_++ % kGapsPerOffload == 0) {
+      queue_steps(steps_ + 1);
+      queue_.emplace_back(Preempt{.request = first_of_burst_, .offload = true});
+      queue_.emplace_back(Resume{.request = first_of_burst_});
+    }
+    queue_steps(due);
+    first_of_burst_ = selection_.count();
+  }
+
+  void queue_steps(int64_t due) {
+    while (steps_ < due) {
+      const auto count = static_cast<int32_t>(std::min<int64_t>(due - steps_, kMaxSteps));
+      queue_.emplace_back(Step{.count = count});
+      steps_ += count;
+    }
+  }
+
   Selection selection_;
   Plan plan_;
-  std::optional<Request> waiting_;
+  std::deque<Operation> queue_;
   int64_t steps_ = 0;
+  int64_t gaps_ = 0;
+  RequestId first_of_burst_ = 1;  // Of the latest burst's requests, the likeliest to be running.
 };
 
 }  // namespace
