@@ -29,9 +29,9 @@ endif()
 
 set(ccache_settings CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1)
 if(LOCKSTEP_PRECOMPILE)
-  # A source with options of its own cannot use the precompiled headers, which is no error.
+  # Headers that a target's definitions make unusable are parsed as usual, which is no error.
   set(CMAKE_CXX_COMPILE_OPTIONS_INVALID_PCH "")
-  # ccache needs both of these to cache what uses them.
+  # ccache needs both of these to cache what uses precompiled headers.
   add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,GNU>:-fpch-preprocess>)
   list(APPEND ccache_settings CCACHE_SLOPPINESS=pch_defines,time_macros)
 endif()

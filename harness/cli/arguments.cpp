@@ -36,7 +36,7 @@ CLI::Option* add_number(CLI::App& app, const std::string& flag, Target& target, 
       throw CLI::ValidationError(
           flag, fmt::format("'{}' is not a whole number from {} to {}", text, least, most));
     }
-    target = *number;
+    target = *number;  // NOLINT(bugprone-optional-value-conversion): some targets are optional
   };
   return app.add_option_function<std::string>(flag, set, help)->type_name("N");
 }

@@ -125,6 +125,7 @@ std::string lines_never_run(const std::map<uint32_t, uint64_t>& lines) {
     in_range = count == 0;
   }
   std::vector<std::string> parts;
+  parts.reserve(ranges.size());
   for (const auto& [first, last] : ranges) {
     parts.push_back(first == last ? fmt::to_string(first)
                                   : fmt::format("{}&#8211;{}", first, last));
