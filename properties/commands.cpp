@@ -31,6 +31,7 @@ struct State {
   std::vector<traces::Prompt> prompts;
   RequestId next_id = 1;
   bool just_admitted = false;
+  int32_t since_resume = -1;  // Operations; -1 before the first.
 };
 
 void advance(State& state, const traces::Admit& admit) {
@@ -74,6 +75,8 @@ class Append final : public rc::state::Command<State, traces::Trace> {
   void apply(State& state) const override {
     std::visit([&](const auto& operation) { advance(state, operation); }, operation_);
     state.just_admitted = std::holds_alternative<traces::Admit>(operation_);
+    if (state.since_resume >= 0) ++state.since_resume;
+    if (std::holds_alternative<traces::Resume>(operation_)) state.since_resume = 0;
   }
 
   void run(const State& /*state*/, traces::Trace& trace) const override {
@@ -155,6 +158,11 @@ Operation any_operation(const State& state) {
   }
   // Cancels a request before its prompt is written.
   if (state.just_admitted && chance(7)) return traces::Retire{state.next_id - 1};
+  // Starts a restore, and then an offload while it may still be running.
+  if (state.workload->pressure && state.since_resume == 0 && chance(50)) return traces::Step{};
+  if (state.workload->pressure && state.since_resume == 1 && chance(40)) {
+    return traces::Preempt{any_request(state, false), true};
+  }
 
   const auto preempted = static_cast<int>(
       std::ranges::count_if(state.live, [](const auto& entry) { return entry.second.preempted; }));

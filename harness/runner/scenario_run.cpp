@@ -7,10 +7,12 @@
 #include <optional>
 
 #include "device/engine/engine.h"
+#include "device/engine/memory_report.h"
 #include "harness/recorder/recorder.h"
 #include "harness/runner/expected_logits.h"
 #include "harness/runner/pool_image.h"
 #include "harness/runner/scenario_check.h"
+#include "harness/runner/scenario_faults.h"
 #include "traces/recipes.h"
 
 namespace lockstep::runner {
@@ -71,11 +73,12 @@ class ScenarioRun {
         recording_(recording),
         check_(scenario_, {scenario_.model, weights, backend.arithmetic}, judge, recording,
                recorder),
-        engine_(scenario_.model, weights, backend.arithmetic.profile, settings_, backend.devices,
-                {.page_order = page_order(header),
-                 .entropy = [this] { return entropy_; },
-                 .observer = &check_}),
-        pool_(poison(engine_, header, backend, stream_)) {}
+        plan_(plan_memory(backend)),
+        fault_(backend, header.seeds.schedule, judge),
+        engine_(fault_.persist([&] { return make_engine(weights, backend); })),
+        pool_(fault_.persist([&] { return poison(engine_, header, backend, stream_); })) {
+    expect_planned_memory(backend);
+  }
 
   // After a difference, a recorded trace goes on until its recording has taken a side.
   [[nodiscard]] bool stopped() const {
@@ -106,8 +109,9 @@ class ScenarioRun {
     used_ids_.insert(fork.child);
     entropy_ = fork.entropy;
     check_.fork(fork);
-    expect("fork", fork.request,
-           engine_.fork(fork.request, fork.child, fork.max_output, fork.sampling) == length);
+    const std::optional<int32_t> forked = fault_.persist(
+        [&] { return engine_.fork(fork.request, fork.child, fork.max_output, fork.sampling); });
+    expect("fork", fork.request, forked == length);
   }
 
   void operator()(const traces::Update& update) {
@@ -120,7 +124,9 @@ class ScenarioRun {
   void operator()(const traces::Retire& retire) {
     const bool present = check_.length(retire.request).has_value();
     if (present) check_.retire(retire.request);
-    expect("retire", retire.request, engine_.retire(retire.request) == present);
+    const bool known = engine_.length(retire.request).has_value();
+    fault_.persist([&] { engine_.retire(retire.request); });
+    expect("retire", retire.request, known == present && !engine_.length(retire.request));
   }
 
   void operator()(const traces::Step& steps) {
@@ -134,8 +140,8 @@ class ScenarioRun {
 
   void operator()(const traces::Preempt& preempt) {
     using device::Preemption;
-    engine_.preempt(preempt.request,
-                    preempt.offload ? Preemption::kOffload : Preemption::kRecompute);
+    const Preemption how = preempt.offload ? Preemption::kOffload : Preemption::kRecompute;
+    fault_.persist([&] { engine_.preempt(preempt.request, how); });
   }
 
   void operator()(const traces::Recorded& recorded) {
@@ -150,7 +156,9 @@ class ScenarioRun {
 
   void operator()(const traces::Resume& resume) { engine_.resume(resume.request); }
   void operator()(const traces::Compact& /*compact*/) { engine_.compact(); }
-  void operator()(const traces::WarmUp& /*warm_up*/) { engine_.warm_up(); }
+  void operator()(const traces::WarmUp& /*warm_up*/) {
+    fault_.persist([&] { engine_.warm_up(); });
+  }
   void operator()(const traces::Evict& /*evict*/) { engine_.evict(); }
   void operator()(const traces::UseGraphs& graphs) { engine_.use_graphs(graphs.on); }
   void operator()(const auto& /*call*/) { throw Unservable("a scenario cannot hold a call"); }
@@ -160,7 +168,8 @@ class ScenarioRun {
     for (const RequestId request : engine_.preempted()) engine_.resume(request);
     while (step()) {
     }
-    engine_.flush();
+    fault_.persist([&] { engine_.flush(); });
+    fault_.finish();
     if (judge_.failed()) return;
     check_.finish();
     audit();
@@ -175,6 +184,35 @@ class ScenarioRun {
   }
 
  private:
+  device::Engine make_engine(const model::Weights& weights, const Backend& backend) {
+    return {scenario_.model,
+            weights,
+            backend.arithmetic.profile,
+            settings_,
+            backend.devices,
+            {.page_order = page_order(header_),
+             .entropy = [this] { return entropy_; },
+             .observer = &check_}};
+  }
+
+  [[nodiscard]] device::MemoryReport plan_memory(const Backend& backend) const {
+    return device::plan_memory({.model = scenario_.model,
+                                .profile = backend.arithmetic.profile,
+                                .settings = settings_,
+                                .devices = backend.devices,
+                                .observe = check_.wants_tensors()},
+                               {});
+  }
+
+  // A real driver rounds allocations up, so only the simulator can hold the plan to the byte.
+  void expect_planned_memory(const Backend& backend) {
+    if (backend.simulator == nullptr) return;
+    const uint64_t allocated = plan_memory(backend).outside_bytes - plan_.outside_bytes;
+    if (allocated == plan_.engine_bytes()) return;
+    judge_.mismatch(fmt::format("the memory report plans {} bytes, and the engine allocated {}",
+                                plan_.engine_bytes(), allocated));
+  }
+
   [[nodiscard]] std::optional<std::string> why_never_fits(int64_t length,
                                                           int64_t max_output) const {
     return device::why_never_fits(scenario_.model, settings_, length, max_output);
@@ -194,7 +232,7 @@ class ScenarioRun {
 
   bool step() {
     const uint64_t outputs_before = check_.outputs_submitted();
-    if (stopped() || !engine_.step()) return false;
+    if (stopped() || !fault_.persist([&] { return engine_.step(); })) return false;
     engine_.take_outputs();  // The observer has seen them.
     if (options_.on_progress) options_.on_progress(check_.tokens_done());
 
@@ -217,6 +255,8 @@ class ScenarioRun {
   RecordingCheck* recording_;
   ScenarioCheck check_;
   uint64_t entropy_ = 0;
+  device::MemoryReport plan_;  // From before the engine was made.
+  ScenarioFault fault_;
   device::Engine engine_;
   device::Stream stream_;
   PoolImage pool_;
