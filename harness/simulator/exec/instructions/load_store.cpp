@@ -258,6 +258,10 @@ MemoryModifiers take_memory_modifiers(Opcode& opcode) {
 Instruction& emit_access(Builder& builder, Handler handler, const MemoryModifiers& modifiers,
                          size_t index, std::span<const Value> other_sources) {
   const Address address = builder.address(index, modifiers.space);
+  // In a device function, a register could point at its own parameters or at the kernel's.
+  if (address.space == AddressSpace::kParam && !builder.draft().function.is_kernel) {
+    throw Unsupported{"through a register, in a device function"};
+  }
   std::vector<Value> sources = {address.base};
   sources.insert(sources.end(), other_sources.begin(), other_sources.end());
   Instruction& step = builder.emit(handler, sources);

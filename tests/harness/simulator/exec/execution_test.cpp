@@ -82,6 +82,14 @@ TEST(Divergence, AGuardedWriteKeepsTheOtherLanes) {
             [](uint32_t lane) { return lane < 9 ? 7 : lane + 100; });
 }
 
+TEST(Divergence, AValueOutlivesAGuardedWriteThatIsSkipped) {
+  expect_r0(R"(
+    mov.u32 %r0, 0; mov.u32 %r1, 0;
+    loop: setp.eq.u32 %p0, %r1, 0; @%p0 mov.u32 %r3, %lane; add.u32 %r0, %r0, %r3;
+    add.u32 %r4, %r1, 1; mov.u32 %r1, %r4; setp.lt.u32 %p1, %r1, 3; @%p1 bra loop;)",
+            [](uint32_t lane) { return 3 * lane; });
+}
+
 TEST(Divergence, AnIndexedBranchSendsEachLaneItsOwnWay) {
   expect_r0(R"(
     rem.u32 %r1, %lane, 3;
