@@ -54,7 +54,8 @@ constexpr LaneFunction kToIntegral[] = {lanewise<round_nearest<T>>, lanewise<rou
 template <typename To, typename From>
 To to_integer(From value, To if_nan) {
   constexpr auto kLowest = static_cast<From>(std::numeric_limits<To>::min());
-  constexpr auto kPastHighest = static_cast<From>(To{1} << (std::numeric_limits<To>::digits - 1)) * 2;
+  constexpr auto kPastHighest =
+      static_cast<From>(To{1} << (std::numeric_limits<To>::digits - 1)) * 2;
   const auto inside = static_cast<To>(value < kPastHighest ? std::max(value, kLowest) : 0);
   const To saturated = value >= kPastHighest ? std::numeric_limits<To>::max() : inside;
   return std::isnan(value) ? if_nan : saturated;

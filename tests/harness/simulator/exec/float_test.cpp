@@ -318,7 +318,7 @@ TEST(FloatConversions, ToIntegersRoundAndSaturate) {
 }
 
 TEST(FloatConversions, FromIntegersRoundAsMpfrDoes) {
-  std::mt19937_64 generator(1);
+  std::mt19937_64 generator(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat
   std::vector<Operands> cases = {{0}, {UINT64_MAX}, {uint64_t{1} << 63}, {uint64_t{1} << 31}};
   for (int i = 0; i < kRandomCases / 4; ++i) {
     const uint64_t value = generator() >> generator() % 64 << generator() % 64;

@@ -63,7 +63,7 @@ TEST(Instructions, IntegerArithmetic) {
 }
 
 TEST(Instructions, DivisionAgreesWithTheHost) {
-  std::mt19937_64 generator(1);
+  std::mt19937_64 generator(1);  // NOLINT(bugprone-random-generator-seed): tests must repeat
   std::vector<Operands> cases;
   while (cases.size() < 20'000) {
     const uint64_t divisor = generator() >> (32 + generator() % 32);

@@ -63,8 +63,9 @@ __device__ void use_groups(const Input& input, LanguageResults& results) {
   results.rank_among_odd =
       rank % 2 == 1 ? static_cast<int>(cg::coalesced_threads().thread_rank()) : -1;
 
-#pragma nv_diag_suppress static_var_with_dynamic_init
-  __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+  using Barrier = cuda::barrier<cuda::thread_scope_block>;
+  __shared__ __align__(alignof(Barrier)) char barrier_bytes[sizeof(Barrier)];
+  auto& barrier = *reinterpret_cast<Barrier*>(barrier_bytes);
   __shared__ int tile[kLanguageThreads];
   __shared__ int tickets;
   if (rank == 0) {
