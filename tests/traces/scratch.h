@@ -13,12 +13,14 @@
 namespace lockstep::traces {
 
 class ScratchTest : public testing::Test {
+ public:
+  ~ScratchTest() override { std::filesystem::remove_all(folder_); }
+
  protected:
   ScratchTest() {
     std::string pattern = testing::TempDir() + "lockstep-XXXXXX";
     folder_ = std::filesystem::canonical(mkdtemp(pattern.data()));
   }
-  ~ScratchTest() override { std::filesystem::remove_all(folder_); }
 
   std::filesystem::path write(const std::string& name, const std::string& content) {
     std::filesystem::create_directories((folder_ / name).parent_path());

@@ -3,8 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
-#include <cstdio>
 #include <numeric>
 
 #include "traces/files/lines.h"
@@ -16,15 +16,26 @@
 namespace lockstep::traces {
 namespace {
 
+// Takes the label and the number after it off the front of the text.
+bool take_number(std::string_view& text, std::string_view label, int32_t& number) {
+  if (!text.starts_with(label)) return false;
+  const auto [end, error] =
+      std::from_chars(text.data() + label.size(), text.data() + text.size(), number);
+  text.remove_prefix(end - text.data());
+  return error == std::errc();
+}
+
 // The definition's own file lies outside the workload's folder, but its name holds the shape.
 AttentionCall shape_from_name(const Json& definition) {
   AttentionCall call;
   model::AttentionConfig& config = call.config;
   const std::string name = definition.to_text();
-  int used = 0;
-  std::sscanf(name.c_str(), "gqa_paged_decode_h%4d_kv%4d_d%4d_ps%4d%n", &config.query_heads,
-              &config.kv_heads, &config.head_size, &call.page_size, &used);
-  if (used == 0 || used != std::ssize(name) || call.page_size < 1) {
+  std::string_view rest = name;
+  const bool known = take_number(rest, "gqa_paged_decode_h", config.query_heads) &&
+                     take_number(rest, "_kv", config.kv_heads) &&
+                     take_number(rest, "_d", config.head_size) &&
+                     take_number(rest, "_ps", call.page_size);
+  if (!known || !rest.empty() || call.page_size < 1) {
     definition.refuse(
         "only paged decoding, such as gqa_paged_decode_h32_kv8_d128_ps1, is imported");
   }
