@@ -30,7 +30,8 @@ AttentionRig::AttentionRig(KernelTest& test, const RigSetup& setup)
       table_width_((longest(setup) + page_tokens_ - 1) / page_tokens_) {
   const model::AttentionConfig& config = setup.config;
   const size_t count = setup.lengths.size();
-  const auto projected = bell(1, count * qkv_width(config), setup.projected_deviation);
+  const auto projected =
+      bell(1, count * qkv_width(config), setup.projected_deviation, setup.projected_offset);
   const auto bias =
       reference::to_elements(config.element, bell(2, setup.bias ? qkv_width(config) : 0));
   make_rows(projected, bias);
@@ -72,7 +73,8 @@ void AttentionRig::make_rows(const std::vector<float>& projected,
     const size_t index = rows_.size();
     Row& row = rows_.emplace_back();
     if (length == 0) continue;
-    row.keys = reference::store_keys(config, bell(10 + 2 * index, (length - 1) * width_));
+    row.keys = reference::store_keys(
+        config, bell(10 + 2 * index, (length - 1) * width_, 1, setup_.key_offset));
     row.values =
         reference::store_values(config, history_values(setup_, 11 + 2 * index, length - 1));
     const auto newest =
@@ -180,7 +182,9 @@ void AttentionRig::expect_output_matches(model::Profile profile) {
       const Row seen = as_seen(row);
       wanted = attend(setup_.config, arithmetic, seen.query, {seen.keys, seen.values});
     }
-    EXPECT_EQ(test_.download(params.output + row * elements, elements), wanted)
+    const auto given = test_.download(params.output + row * elements, elements);
+    EXPECT_EQ(bits_of(reference::widen(setup_.config.element, given)),
+              bits_of(reference::widen(setup_.config.element, wanted)))
         << "row " << row << (profile == model::Profile::kMma ? ", mma" : ", fp32");
   }
 }

@@ -18,6 +18,8 @@ struct RigSetup {
   int32_t beam_width = 1;
   bool bias = false;
   float projected_deviation = 1;
+  float projected_offset = 0;
+  float key_offset = 0;
   // Small values, and a huge one in each tile. The huge ones cancel over every four tiles. With a
   // query of zero, the order of the merges then shows through the rounding of the output.
   bool cancelling_values = false;

@@ -176,6 +176,16 @@ TEST_F(Attention, TilesWhoseMaximaAreFarApartMerge) {
   expect_matches({.config = {.query_heads = 4}, .lengths = {700}, .projected_deviation = 300});
 }
 
+// In fp16 the last two make every stored key infinite, and so every score but the newest.
+TEST_F(Attention, HugeAndInfiniteScoresFollowTheContract) {
+  for (const float key_offset : {-3e4F, 3e4F, -1e5F, 1e5F}) {
+    expect_matches({.config = {.position = {.scheme = PositionScheme::kAlibi}},
+                    .lengths = {1, 200, 1100},
+                    .projected_offset = 10,
+                    .key_offset = key_offset});
+  }
+}
+
 TEST_F(Attention, TilesMergeByTheTreeOverTheirAbsoluteNumbers) {
   RigSetup setup = {.lengths = {256, 2560}, .projected_deviation = 0, .cancelling_values = true};
   expect_matches(setup);

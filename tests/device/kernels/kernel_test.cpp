@@ -49,8 +49,8 @@ void KernelTest::read(std::span<std::byte> bytes, const void* array) {
   std::ranges::copy(staging.span(), bytes.begin());
 }
 
-std::vector<float> bell(uint64_t seed, size_t count, float deviation) {
-  return traces::expand({traces::Distribution::kNormal, seed, deviation}, count);
+std::vector<float> bell(uint64_t seed, size_t count, float deviation, float mean) {
+  return traces::expand({traces::Distribution::kNormal, seed, deviation, mean}, count);
 }
 
 std::vector<uint32_t> bits_of(std::span<const float> numbers) {

@@ -61,8 +61,8 @@ class KernelTest : public testing::Test {
   std::optional<Stream> stream_;
 };
 
-// Seeded values in a bell around zero.
-std::vector<float> bell(uint64_t seed, size_t count, float deviation = 1);
+// Seeded values in a bell around `mean`.
+std::vector<float> bell(uint64_t seed, size_t count, float deviation = 1, float mean = 0);
 
 // Every NaN gives the same bits.
 std::vector<uint32_t> bits_of(std::span<const float> numbers);
