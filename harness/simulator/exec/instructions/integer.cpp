@@ -250,9 +250,12 @@ template <typename T>
 T add_carry(T a, T b, uint32_t carry) {
   return a + b + carry;
 }
+
+// A subtraction is a + ~b + 1, so its flag is 1 for *no* borrow. nvcc's 128-bit division relies on
+// that, by reading the flag of a subc with an addc.
 template <typename T>
-T sub_borrow(T a, T b, uint32_t borrow) {
-  return a - b - borrow;
+T sub_carry(T a, T b, uint32_t carry) {
+  return add_carry<T>(a, ~b, carry);
 }
 
 template <typename T>
@@ -261,8 +264,8 @@ uint32_t carry_out(T a, T b, uint32_t carry) {
 }
 
 template <typename T>
-uint32_t borrow_out(T a, T b, uint32_t borrow) {
-  return a < b || a - b < borrow ? 1 : 0;
+uint32_t sub_carry_out(T a, T b, uint32_t carry) {
+  return carry_out<T>(a, ~b, carry);
 }
 
 struct CarryFunctions {
@@ -271,7 +274,7 @@ struct CarryFunctions {
 };
 template <typename T>
 constexpr CarryFunctions kAddOrSubtract[] = {{lanewise<add_carry<T>>, lanewise<carry_out<T>>},
-                                             {lanewise<sub_borrow<T>>, lanewise<borrow_out<T>>}};
+                                             {lanewise<sub_carry<T>>, lanewise<sub_carry_out<T>>}};
 
 Value multiply_for_carry(Builder& builder, Value a, Value b, const Type& type) {
   const bool wide = type.bits == 64;
@@ -300,8 +303,9 @@ bool decode_with_carry(Builder& builder) {
     b = builder.read(3, type.width());
   }
   const Value flag = {Draft::kCarry, Width::k32};
-  const Value carry = takes_carry ? flag : builder.constant(0);
-  const size_t row = name.starts_with("sub") ? 1 : 0;
+  const bool subtracts = name.starts_with("sub");
+  const Value carry = takes_carry ? flag : builder.constant(subtracts ? 1 : 0);
+  const size_t row = subtracts ? 1 : 0;
   const CarryFunctions& functions =
       type.bits == 64 ? kAddOrSubtract<uint64_t>[row] : kAddOrSubtract<uint32_t>[row];
   const Value result = builder.apply(functions.result, {a, b, carry});

@@ -56,6 +56,10 @@ TEST(Instructions, IntegerArithmetic) {
       {"add.cc.u32 %r0, %a32, %b32; addc.u32 %d32, 5, 0", {0xffffffff, 1}, 6},
       {"add.cc.u64 %d1, %a64, 1; addc.cc.u64 %d1, %a64, 0; addc.u32 %d32, 0, 0", {kOnes}, 1},
       {"sub.cc.u32 %r0, %a32, %b32; subc.u32 %d32, 5, 0", {1, 2}, 4},
+      {"sub.cc.u32 %r0, %a32, %b32; subc.u32 %d32, 5, 0", {2, 2}, 5},
+      // As in nvcc's division of 128-bit integers.
+      {"sub.cc.u32 %r0, %a32, %b32; addc.u32 %d32, 0, 0", {1, 2}, 0},
+      {"sub.cc.u32 %r0, %a32, %b32; addc.u32 %d32, 0, 0", {2, 0}, 1},
       {"mad.lo.cc.u32 %r0, %a32, %a32, %a32; madc.hi.u32 %d32, %a32, %a32, 0",
        {0xffffffff},
        0xffffffff},
