@@ -214,12 +214,19 @@ Race LineCheck::race_of(const Link& link, uint32_t earlier_lane, uint32_t lane,
                         ByteMask bytes) const {
   const AccessHistory::Entry& earlier = history_.entry(link.entry);
   const Access& access = current_.access;
+  RaceCause cause = cause_of_race(current_.order, access.event.warp, current_.record, lane, earlier,
+                                  earlier_lane);
+  // Running in step saves an exchange between lanes, but not two lanes that update one word.
+  if (cause == RaceCause::kConvergedWarp && earlier.access.kind == AccessKind::kLoad &&
+      current_.record.kind == AccessKind::kStore && (piece_.lanes & lane_bit(earlier_lane)) != 0 &&
+      (shape_.bytes_of(earlier_lane) & bytes) != 0) {
+    cause = RaceCause::kLostUpdate;
+  }
   return {.earlier = {earlier.access, earlier_lane},
           .later = {current_.record, lane},
           .allocation = access.allocation,
           .address = access.line_of(piece_) * kLineBytes + std::countr_zero(bytes),
-          .cause = cause_of_race(current_.order, access.event.warp, current_.record, lane, earlier,
-                                 earlier_lane)};
+          .cause = cause};
 }
 
 void LineCheck::report(const Race& race) const {

@@ -17,6 +17,10 @@ const char* explain(RaceCause cause) {
       return "an atomic saw the earlier thread's release, but no fence followed it to acquire";
     case RaceCause::kValueUnused:
       return "nothing orders the two warps, but the one that loads does nothing with the value";
+    case RaceCause::kGuessForAtomic:
+      return "the load is not atomic, but it leads to the same atomic, which reads the word again";
+    case RaceCause::kLostUpdate:
+      return "two lanes both load it and then both store it, so one update is lost";
     case RaceCause::kSameInstruction:
       return "two lanes of one instruction store different values";
     case RaceCause::kCopyInFlight:
@@ -36,6 +40,26 @@ const char* explain(RaceCause cause) {
 // Of a race between a load and a write.
 const Racer& reader_of(const Race& race) {
   return race.earlier.kind == AccessKind::kLoad ? race.earlier : race.later;
+}
+
+// The plain load that opens a compare-and-swap loop, or that spares a needless atomicMax: the next
+// thing that its code does to memory is the very kind of atomic that it races with.
+bool is_guess_for_atomic(const KernelInfo& kernel, const Race& race) {
+  const Racer& reader = reader_of(race);
+  const Racer& writer = &reader == &race.earlier ? race.later : race.earlier;
+  const std::string& atomic = kernel.sites[writer.site].opcode;
+  const auto has = [&](const char* operation) {
+    return atomic.find(operation) != std::string::npos;
+  };
+  if (reader.kind != AccessKind::kLoad || !(has(".cas.") || has(".min.") || has(".max.")))
+    return false;
+  const auto has_effect = [](const Site& site) {
+    return std::ranges::any_of(std::array{"st.", "atom.", "red.", "bar", "call", "ret"},
+                               [&](const char* start) { return site.opcode.starts_with(start); });
+  };
+  const auto next =
+      std::find_if(kernel.sites.begin() + reader.site, kernel.sites.end(), has_effect);
+  return next != kernel.sites.end() && next->opcode == atomic;
 }
 
 }  // namespace
@@ -64,6 +88,11 @@ RaceCause cause_of_race(const HappensBefore& order, WarpId warp, const PastAcces
 void RaceReporter::begin_block(uint32_t slot) { grow_to_slot(blocks_, slot).last_effect = {}; }
 
 void RaceReporter::report(uint32_t slot, const Race& race) {
+  if (is_guess_for_atomic(*context_.launch().kernel, race)) {
+    Race harmless = race;
+    harmless.cause = RaceCause::kGuessForAtomic;
+    return report_now(harmless);
+  }
   BlockState& block = blocks_[slot];
   const Racer& reader = reader_of(race);
   if (race.allocation != nullptr || race.cause != RaceCause::kOtherWarp ||

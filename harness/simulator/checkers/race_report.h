@@ -17,8 +17,10 @@ enum class RaceCause : uint8_t {
   kOnlyAnotherLaneSynchronised,
   kNoFenceAfterAtomic,
   kValueUnused,
+  kGuessForAtomic,
   // Errors.
   kSameInstruction,
+  kLostUpdate,
   kCopyInFlight,
   kDivergedWarp,
   kOtherWarp,

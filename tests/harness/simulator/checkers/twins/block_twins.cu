@@ -41,6 +41,17 @@ __global__ void histogram(Buffers b) {
   b.out[threadIdx.x] = bins[threadIdx.x % 4];
 }
 
+// The load leads to an atomicMax too, but to one in other memory.
+template <bool kBug>
+__global__ void maximum_of_block(Buffers b) {
+  __shared__ int most;
+  if (threadIdx.x == 0) most = 0;
+  __syncthreads();
+  atomicMax(&most, b.in[threadIdx.x]);
+  if (!kBug) __syncthreads();
+  if (threadIdx.x == 0) atomicMax(b.out, most);
+}
+
 template <bool kBug>
 __global__ void every_lane_stores(Buffers b) {
   __shared__ int chosen;
@@ -208,6 +219,8 @@ std::vector<Twin> block_twins() {
       {"ScratchReusedNextPass", race, scratch_reused_next_pass<true>,
        scratch_reused_next_pass<false>},
       {"Histogram", race, histogram<true>, histogram<false>},
+      {"HistogramOfOneWarp", race, histogram<true>, histogram<false>, warp},
+      {"MaximumOfBlock", race, maximum_of_block<true>, maximum_of_block<false>},
       {"EveryLaneStores", race, every_lane_stores<true>, every_lane_stores<false>, warp},
       {"OneSharedByte", race, one_shared_byte<true>, one_shared_byte<false>},
       {"ImplicitWarpSync", race, implicit_warp_sync<true>, implicit_warp_sync<false>, warp, false},

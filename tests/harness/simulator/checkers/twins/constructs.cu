@@ -115,6 +115,20 @@ __global__ void early_return_after_a_store(Buffers b) {
   *result = tile[31 - threadIdx.x];
 }
 
+// How NVIDIA's programming guide builds an atomic of its own.
+__global__ void compare_and_swap_loop(Buffers b) {
+  int old = b.out[0];
+  int assumed = 0;
+  do {
+    assumed = old;
+    old = atomicCAS(b.out, assumed, assumed + 2);
+  } while (old != assumed);
+}
+
+__global__ void look_before_maximum(Buffers b) {
+  if (b.in[threadIdx.x] > b.out[0]) atomicMax(b.out, b.in[threadIdx.x]);
+}
+
 }  // namespace
 
 std::vector<Construct> constructs() {
@@ -128,6 +142,8 @@ std::vector<Construct> constructs() {
       {"LanesTakeTurns", lanes_take_turns, 40, {1, 40}},
       {"MbarrierPipeline", mbarrier_pipeline, 8 * 9 / 2},
       {"WidenedLoad", widened_load, 1 + 2 + 3},
+      {"CompareAndSwapLoop", compare_and_swap_loop, 2 * 2 * 64, {2}, "global-race"},
+      {"LookBeforeMaximum", look_before_maximum, 64, {2}, "global-race"},
       {"EarlyReturn", early_return, 20},
       {"EarlyReturnAfterAStore", early_return_after_a_store, 32, {}, "barrier-divergence"},
   };
