@@ -61,6 +61,8 @@ void read_journal(std::istream& in, Journals& all) {
       if (in) findings[index] = finding;
     } else if (record == "unchecked") {
       all.unchecked.push_back(text_from(in));
+    } else if (record == "fault") {
+      all.faults.push_back(text_from(in));
     } else if (record == "kernel") {
       all.kernels.push_back(text_from(in));
       if (const uint64_t runs = number_from(in)) all.counters.kernels[all.kernels.back()] += runs;
@@ -114,6 +116,10 @@ void JournalWriter::finding(size_t index, const Finding& finding) {
 
 void JournalWriter::unchecked(const std::string& what) {
   file_ << "unchecked " << std::quoted(what) << '\n' << std::flush;
+}
+
+void JournalWriter::fault(const std::string& operation) {
+  file_ << "fault " << std::quoted(operation) << '\n' << std::flush;
 }
 
 void JournalWriter::finish(Counters counters, const std::vector<std::string>& kernels,

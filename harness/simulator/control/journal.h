@@ -24,6 +24,8 @@ class JournalWriter {
   // A later record with the same index replaces the earlier one.
   void finding(size_t index, const Finding& finding);
   void unchecked(const std::string& what);
+  // The device stopped in this operation, and skips all later work.
+  void fault(const std::string& operation);
   void finish(Counters counters, const std::vector<std::string>& kernels, const Coverage& coverage);
 
  private:
@@ -34,6 +36,7 @@ class JournalWriter {
 struct Journals {
   std::vector<Finding> findings;
   std::vector<std::string> unchecked;
+  std::vector<std::string> faults;
   std::vector<std::string> unfinished_programs;
   std::vector<std::string> kernels;
   Counters counters;

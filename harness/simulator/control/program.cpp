@@ -157,6 +157,12 @@ ProgramResult run_program(const std::vector<std::string>& command, const Setting
         suppressions, [&](const Suppression& rule) { return rule.matches(finding); });
     add_folded(suppressed ? result.suppressed : result.findings, finding);
   }
+  if (!journals.faults.empty() && result.unchecked.empty() &&
+      std::ranges::none_of(result.findings, &Finding::is_error)) {
+    result.unchecked.push_back("a suppressed finding stopped the device in " +
+                               journals.faults.front() +
+                               ", so the rest of it and all later work never ran");
+  }
   for (const std::string& kernel : std::set(journals.kernels.begin(), journals.kernels.end())) {
     if (!result.counters.kernels.contains(kernel)) result.kernels_never_run.push_back(kernel);
   }

@@ -47,12 +47,13 @@ bool Context::free_is_queued(const Allocation& buffer) const {
 Allocation& Context::buffer_to_free(const void* pointer) {
   const auto address = reinterpret_cast<uint64_t>(pointer);
   Allocation* buffer = memory.find(address);
-  require(buffer != nullptr && buffer->address == address && buffer->serial != 0);
+  require(buffer != nullptr && buffer->address == address && buffer->serial != 0,
+          "the pointer is not the start of a buffer that CUDA allocated");
   if (!buffer->freed() && !free_is_queued(*buffer)) return *buffer;
   report.findings().add({.kind = FindingKind::kUseAfterFree,
                          .message = fmt::format("{} frees memory that was already freed", call),
                          .buffer = buffer->name()});
-  throw ApiError{cudaErrorInvalidValue};
+  throw ApiError{.code = cudaErrorInvalidValue, .accounted_for = true};
 }
 
 void Context::free_now(Allocation& buffer) {

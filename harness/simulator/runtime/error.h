@@ -9,6 +9,9 @@ namespace lockstep::sim::runtime {
 // Thrown anywhere below an API call, which then returns `code`.
 struct ApiError {
   cudaError_t code;
+  std::string why = {};        // where the code alone says too little
+  std::string kernel = {};     // of a refused launch
+  bool accounted_for = false;  // it has a finding already, or was injected
 };
 
 // Like ApiError, for what hardware would do and the simulator cannot: the run is undecided.
@@ -19,6 +22,10 @@ struct Unsupported {
 
 inline void require(bool holds, cudaError_t otherwise = cudaErrorInvalidValue) {
   if (!holds) throw ApiError{otherwise};
+}
+
+inline void require(bool holds, const char* why) {
+  if (!holds) throw ApiError{cudaErrorInvalidValue, why};
 }
 
 // The place where an API call puts a result.

@@ -17,7 +17,7 @@ class FaultInjector {
     report_.fired = true;
     report_.call = name;
     report_.call_class = call_class;
-    throw ApiError{error_of(call_class)};
+    throw ApiError{.code = error_of(call_class), .accounted_for = true};
   }
 
   [[nodiscard]] const control::FaultReport& report() const { return report_; }

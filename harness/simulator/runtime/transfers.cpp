@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <utility>
 
 namespace lockstep::sim::runtime {
@@ -22,8 +23,10 @@ void check_direction(cudaMemcpyKind kind, const Allocation* destination, const A
   if (kind == cudaMemcpyDefault) return;
   const bool from_device = kind == cudaMemcpyDeviceToHost || kind == cudaMemcpyDeviceToDevice;
   const bool to_device = kind == cudaMemcpyHostToDevice || kind == cudaMemcpyDeviceToDevice;
-  require(from_device ? source != nullptr : !is_device_only(source));
-  require(to_device ? destination != nullptr : !is_device_only(destination));
+  require(from_device ? source != nullptr : !is_device_only(source),
+          "the source is not on the side that the direction names");
+  require(to_device ? destination != nullptr : !is_device_only(destination),
+          "the destination is not on the side that the direction names");
 }
 
 std::vector<std::byte> stage(const Region& source) {
@@ -45,6 +48,18 @@ void warn_of_pageable(Context& context, const Origin& origin, const Allocation& 
                               "overlap other work",
                               origin.call, upload ? "from" : "to"),
        .buffer = device_end.name(),
+       .actors = {{.action = origin.describe()}}});
+}
+
+// CUDA leaves the result undefined, and here it would come out right.
+void check_overlap(Context& context, const Origin& origin, const Allocation& buffer, ByteRange to,
+                   ByteRange from) {
+  const ByteRange both = {std::max(to.begin, from.begin), std::min(to.end, from.end)};
+  if (both.begin >= both.end || to == from) return;
+  context.report.findings().add(
+      {.kind = FindingKind::kGlobalRace,
+       .message = fmt::format("the source and the destination of {} overlap", origin.call),
+       .buffer = describe_bytes(buffer, both),
        .actors = {{.action = origin.describe()}}});
 }
 
@@ -70,6 +85,8 @@ void copy(Context& context, Region destination, Region source, cudaMemcpyKind ki
   const Allocation* to = context.worker.locate(destination, origin);
   const Allocation* from = context.worker.locate(source, origin);
   check_direction(kind, to, from);
+  if (to != nullptr && to == from)
+    check_overlap(context, origin, *to, destination.row(0), source.row(0));
 
   const bool on_host = is_host_only(to) && is_host_only(from);
   const bool pageable_upload = from == nullptr && !on_host;
@@ -104,7 +121,7 @@ void fill(Context& context, Region destination, int value, Queueing how) {
   if (destination.size_bytes() == 0) return;
   if (is_packed(destination)) destination = as_one_row(destination);
   const Allocation* buffer = context.worker.locate(destination, context.origin_on(stream));
-  require(buffer != nullptr);
+  require(buffer != nullptr, "the pointer is to pageable host memory");
   context.submit(stream, FillWork{destination, static_cast<uint8_t>(value)});
   if (!how.async && is_host_visible(buffer->kind)) context.wait(stream.position.clock);
 }

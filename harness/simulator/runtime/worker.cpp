@@ -79,7 +79,7 @@ Allocation* Worker::locate(const Region& region, const Origin& origin) {
   if (buffer != nullptr && buffer->contains(region.address, region.extent_bytes())) return buffer;
   if (!DeviceMemory::is_device_address(region.address) &&
       (buffer == nullptr || region.address == buffer->address + buffer->size_bytes)) {
-    require(region.address != 0);
+    require(region.address != 0, "a pointer is null");
     return nullptr;
   }
   const bool freed = buffer != nullptr && buffer->freed();
@@ -90,7 +90,7 @@ Allocation* Worker::locate(const Region& region, const Origin& origin) {
                               freed ? "uses memory that was freed" : "reaches outside its buffer"),
        .buffer = buffer == nullptr ? "" : describe_bytes(*buffer, extent),
        .actors = {{.action = origin.describe()}}});
-  throw ApiError{cudaErrorInvalidValue};
+  throw ApiError{.code = cudaErrorInvalidValue, .accounted_for = true};
 }
 
 void Worker::on_queue(Operation& operation) {
@@ -122,6 +122,10 @@ void Worker::perform(Operation& operation) {
     fault_ = cudaErrorIllegalAddress;  // Its memory was freed after it was queued or captured.
   }
   report_.write_new_findings();
+  if (control::JournalWriter* journal = report_.journal();
+      journal != nullptr && needs_device && fault_ != cudaSuccess) {
+    journal->fault(operation.origin.subject());
+  }
 }
 
 void Worker::run(Operation& operation, KernelWork& work) {

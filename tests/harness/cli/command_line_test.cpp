@@ -236,6 +236,8 @@ TEST_F(CommandLine, SimJudgesAnyProgram) {
   EXPECT_THAT(shell("lockstep sim --out out -- ./store 32"), Ends(1, "error: out-of-bounds"));
   EXPECT_EQ(saved("out").findings.at(0).kind, "out-of-bounds");
   EXPECT_THAT(shell("echo out-of-bounds store >known; lockstep sim --suppress known ./store 32"),
+              Ends(3, "a suppressed finding stopped the device"));
+  EXPECT_THAT(shell("echo 'crash *' >known; lockstep sim --suppress known ./store 0 2048"),
               Ends(0, "1 suppressed finding"));
   EXPECT_THAT(shell("lockstep sim -- sh -c './store 0; exit 7'"), Ends(1, "exit code 7"));
   EXPECT_THAT(shell("lockstep sim -- echo --seed '[a,b]' --"), Ends(3, "--seed [a,b] --\n"));

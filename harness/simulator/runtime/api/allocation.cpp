@@ -79,7 +79,7 @@ cudaError_t cudaFree(void* devPtr) {
   return call(__func__, CallClass::kFree, [&](Context& context) {
     if (devPtr == nullptr) return;
     Allocation& buffer = context.buffer_to_free(devPtr);
-    require(!is_pinned(&buffer));
+    require(!is_pinned(&buffer), "the buffer is pinned host memory");
     wait_and_free(context, buffer);
   });
 }
@@ -138,7 +138,8 @@ cudaError_t cudaFreeHost(void* ptr) {
   return call(__func__, CallClass::kFree, [&](Context& context) {
     if (ptr == nullptr) return;
     Allocation& buffer = context.buffer_to_free(ptr);
-    require(buffer.kind == MemoryKind::kPinned);
+    require(buffer.kind == MemoryKind::kPinned,
+            "the buffer is not from cudaMallocHost or cudaHostAlloc");
     wait_and_free(context, buffer);
   });
 }

@@ -52,18 +52,41 @@ std::vector<std::byte> pack(const KernelAttributes& kernel, void** arguments) {
   return packed;
 }
 
+void check_shape(const Context& context, const Loaded& loaded, const cudaLaunchConfig_t& shape) {
+  const cudaDeviceProp& device = loaded.properties;
+  const auto refusal = [&](cudaError_t code, std::string why) {
+    return ApiError{code, std::move(why), loaded.function.name};
+  };
+  const auto text = [](dim3 size) { return fmt::format("({},{},{})", size.x, size.y, size.z); };
+  const dim3 block = shape.blockDim;
+  const uint64_t threads = uint64_t{block.x} * block.y * block.z;
+  if (!fits(shape.gridDim, device.maxGridSize) || !fits(block, device.maxThreadsDim) ||
+      std::cmp_greater(threads, device.maxThreadsPerBlock)) {
+    throw refusal(cudaErrorInvalidConfiguration,
+                  fmt::format("a grid of {} blocks of {} threads is empty or too large",
+                              text(shape.gridDim), text(block)));
+  }
+  if (const int most = context.model.most_threads(loaded.facts); std::cmp_greater(threads, most)) {
+    throw refusal(
+        cudaErrorInvalidValue,
+        fmt::format("a block has {} threads, and the launch bounds allow {}", threads, most));
+  }
+  if (const size_t most = loaded.most_dynamic_shared_bytes(); shape.dynamicSmemBytes > most) {
+    throw refusal(cudaErrorInvalidValue,
+                  fmt::format("{} bytes of dynamic shared memory exceed the kernel's limit of {}, "
+                              "which cudaFuncSetAttribute sets",
+                              shape.dynamicSmemBytes, most));
+  }
+}
+
 void launch(Context& context, const void* host_stub, const cudaLaunchConfig_t& shape,
             void** arguments) {
   const Loaded loaded(context, host_stub);
+  check_shape(context, loaded, shape);
   const cudaDeviceProp& device = loaded.properties;
   const dim3 grid = shape.gridDim;
   const dim3 block = shape.blockDim;
   const uint64_t threads = uint64_t{block.x} * block.y * block.z;
-  require(fits(grid, device.maxGridSize) && fits(block, device.maxThreadsDim) &&
-              std::cmp_less_equal(threads, device.maxThreadsPerBlock),
-          cudaErrorInvalidConfiguration);
-  require(std::cmp_less_equal(threads, context.model.most_threads(loaded.facts)));
-  require(shape.dynamicSmemBytes <= loaded.most_dynamic_shared_bytes());
   Stream& stream = context.streams.at(shape.stream);
   require(stream.device == this_thread().device, cudaErrorInvalidResourceHandle);
 

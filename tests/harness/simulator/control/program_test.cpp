@@ -77,6 +77,25 @@ TEST(RunProgram, FindingsOfChildProcessesAreFolded) {
   EXPECT_EQ(result.counters.launches, 2U);
 }
 
+TEST(RunProgram, ARefusedCallIsAFindingThoughTheProgramIgnoresIt) {
+  const auto only_finding = [](const char* mistake) {
+    const ProgramResult result = run_program({SAMPLE, "ignore", mistake}, {});
+    EXPECT_EQ(result.findings.size(), 1U) << mistake;
+    return result.findings.at(0);
+  };
+  const Finding launch = only_finding("big-block");
+  EXPECT_TRUE(launch.is_error);
+  EXPECT_THAT(launch.message, HasSubstr("(2048,1,1) threads"));
+  EXPECT_THAT(launch.kernel, HasSubstr("store"));
+  EXPECT_TRUE(only_finding("wrong-direction").is_error);
+  EXPECT_FALSE(only_finding("huge-buffer").is_error);
+  EXPECT_EQ(only_finding("null-store").kind, "out-of-bounds");
+}
+
+TEST(RunProgram, ACopyOntoItsOwnSourceIsARace) {
+  EXPECT_EQ(kinds(run_program({SAMPLE, "ignore", "overlap"}, {}).findings), Strings{"global-race"});
+}
+
 TEST(RunProgram, StrictMakesAWarningAnError) {
   EXPECT_TRUE(run_program({SAMPLE, "leak"}, {.strict = true}).findings.at(0).is_error);
 }
@@ -110,6 +129,13 @@ TEST(Suppressions, MatchByKindAndKernelAndAreStillCounted) {
   }
   const auto others = parse("stream-race stor\nglobal-race store");
   EXPECT_THAT(kinds(run_program({SAMPLE, "race"}, {}, others).suppressed), IsEmpty());
+}
+
+TEST(Suppressions, CannotPassWorkThatAFaultKeptFromRunning) {
+  const Strings command = {SAMPLE, "ignore", "null-store"};
+  EXPECT_THAT(run_program(command, {}, parse("out-of-bounds store")).unchecked,
+              ElementsAre(HasSubstr("stopped the device in kernel store")));
+  EXPECT_THAT(run_program(command, {}).unchecked, IsEmpty());
 }
 
 TEST(Suppressions, ABadLineIsNamed) {

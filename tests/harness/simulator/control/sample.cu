@@ -37,6 +37,21 @@ void leak() {
   cudaMalloc(&pointer, 8);
 }
 
+// Each error is dropped, as careless programs drop it.
+void ignore_error(const char* mistake) {
+  const auto is = [&](const char* word) { return std::strcmp(mistake, word) == 0; };
+  int word = 0;
+  void* huge = nullptr;
+  char* bytes = reinterpret_cast<char*>(buffer.pointer);
+  if (is("big-block")) store<1><<<1, 2048>>>(buffer.pointer);
+  if (is("wrong-direction")) cudaMemcpy(&word, buffer.pointer, sizeof word, cudaMemcpyHostToDevice);
+  if (is("overlap")) cudaMemcpy(bytes, bytes + 1, 2, cudaMemcpyDeviceToDevice);
+  if (is("huge-buffer")) cudaMalloc(&huge, size_t{1} << 40);
+  if (is("null-store")) store<1><<<1, 1>>>(nullptr);
+  cudaDeviceSynchronize();
+  std::exit(0);
+}
+
 void fork_and_exit() {
   if (fork() == 0) std::exit(0);
   wait(nullptr);
@@ -59,6 +74,7 @@ int main(int argc, char** argv) {
     const auto is = [&](const char* word) { return std::strcmp(argv[i], word) == 0; };
     if (is("race")) sample::race();
     if (is("leak")) sample::leak();
+    if (is("ignore")) sample::ignore_error(argv[i + 1]);
     if (is("fork")) sample::fork_and_exit();
     if (is("callback")) sample::wait_for_callback();
     if (is("unsupported")) cudaIpcCloseMemHandle(nullptr);
