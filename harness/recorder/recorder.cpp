@@ -1,7 +1,9 @@
 #include "harness/recorder/recorder.h"
 
 #include <cuda_runtime_api.h>
+#include <fmt/core.h>
 
+#include <stdexcept>
 #include <utility>
 
 #include "device/kernels/cuda_error.h"
@@ -46,6 +48,12 @@ struct AsTraceOperation {
   Result operator()(const op::WarmUp& /*warm_up*/) const { return traces::WarmUp{}; }
   Result operator()(const op::Evict& /*evict*/) const { return traces::Evict{}; }
 };
+
+std::optional<traces::RequestId> new_request(const traces::Operation& operation) {
+  if (const auto* admit = std::get_if<traces::Admit>(&operation)) return admit->request;
+  if (const auto* fork = std::get_if<traces::Fork>(&operation)) return fork->child;
+  return std::nullopt;
+}
 
 }  // namespace
 
@@ -116,7 +124,14 @@ void Recorder::on_output(const device::Output& output) {
 
 void Recorder::write(const traces::Operation& operation) {
   try {
-    if (!failure_) sink_(operation);
+    if (failure_) return;
+    if (const std::optional<traces::RequestId> id = new_request(operation)) {
+      if (used_ids_.contains(*id)) {
+        throw std::invalid_argument(fmt::format("a trace cannot hold request {} twice", *id));
+      }
+      used_ids_.insert(*id);
+    }
+    sink_(operation);
   } catch (const std::exception&) {
     failure_ = std::current_exception();
   }

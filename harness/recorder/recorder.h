@@ -8,6 +8,7 @@
 
 #include "device/engine/observer.h"
 #include "device/engine/settings.h"
+#include "harness/recorder/id_set.h"
 #include "traces/trace.h"
 
 namespace lockstep::recorder {
@@ -32,8 +33,8 @@ class Recorder final : public device::Observer {
   void on_tensors(const device::RowTensors& row) override;
   void on_output(const device::Output& output) override;
 
-  // A sink that throws, say on a full disk, stops the recording but not the engine. This throws
-  // that error, so call it before you mark the recording as whole.
+  // A request id that comes again, or a sink that throws, stops the recording but not the engine.
+  // This throws that error, so call it before you mark the recording as whole.
   void rethrow_failure() const;
 
  private:
@@ -42,6 +43,7 @@ class Recorder final : public device::Observer {
   model::ElementType element_;
   bool observe_;
   Sink sink_;
+  IdSet used_ids_;
   std::exception_ptr failure_;
   std::unordered_map<device::RequestId, uint64_t> tensor_digests_;  // Of outputs about to arrive.
 };

@@ -8,6 +8,8 @@
 #include <vector>
 
 #include "device/engine/engine.h"
+#include "device/kernels/profile.h"
+#include "device/runtime/stream.h"
 #include "harness/recorder/recorder.h"
 #include "traces/recipes.h"
 #include "traces/writer.h"
@@ -33,7 +35,12 @@ void serve_and_record(const char* file) {
   // For real weights, name them in `weights`, and give `lockstep replay` their folder with --model.
   const traces::Scenario scenario{
       .engine = {.steps_ahead = 2, .graphs = true, .device_feedback = true, .observe = true}};
-  const traces::Header header{.seeds = {.weights = 7}, .scenario = scenario};
+  const device::ProfileChoice choice = device::choose_profile(
+      device::query_device(), {.config = scenario.model.attention,
+                               .family = device::probe_tensor_cores(device::Stream().get())});
+  if (!choice.fallback.empty()) fmt::print(stderr, "{}\n", choice.fallback);
+  const traces::Header header{
+      .profile = choice.profile, .seeds = {.weights = 7}, .scenario = scenario};
 
   traces::TraceWriter writer(file, recorder::recording_header(header));
   recorder::Recorder recorder(scenario, [&](const traces::Operation& line) { writer.write(line); });

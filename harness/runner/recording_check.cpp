@@ -16,6 +16,15 @@ bool agree(const traces::Recorded& a, const traces::Recorded& b) {
 
 }  // namespace
 
+void account_for_recording(uint64_t digests, const std::string& recorded_on, Judge& judge) {
+  if (judge.failed()) return;
+  if (digests == 0) {
+    judge.leave_unchecked("the recording, which has no digest of anything that ran");
+  } else {
+    judge.note(fmt::format("{} results equal those recorded on {}", digests, recorded_on));
+  }
+}
+
 std::string who_stands_apart(bool device_is_reference, bool recording_is_device,
                              bool recording_is_reference, const std::string& recorded_on) {
   const std::string recording = fmt::format("the recording ({})", recorded_on);
@@ -48,6 +57,7 @@ void RecordingCheck::on_replayed(const Replayed& replayed) {
 
 void RecordingCheck::compare(const traces::Recorded& recorded, const Replayed& replayed) {
   if (spoken_) return;
+  ++compared_;
   const std::string verdict =
       who_stands_apart(agree(replayed.device, replayed.reference), agree(recorded, replayed.device),
                        agree(recorded, replayed.reference), recorded_on_);
@@ -64,6 +74,7 @@ void RecordingCheck::compare(const traces::Recorded& recorded, const Replayed& r
 }
 
 void RecordingCheck::finish() {
+  account_for_recording(compared_, recorded_on_, judge_);
   if (recorded_.empty() || judge_.failed()) return;
   const auto [request, position] = recorded_.begin()->first;
   judge_.leave_unchecked(

@@ -38,7 +38,9 @@ class CallRun {
   void operator()(Call auto& call) {
     const Digests digests = run_call(call, backend_, judge_);
     judge_.digest().add(digests.device);
+    undeclared_digests_ = undeclared_digests_ || (call.recorded && header_.recorded_on.empty());
     if (compare_recording_ && call.recorded) {
+      ++compared_;
       const std::string verdict =
           who_stands_apart(digests.device == digests.reference, call.recorded == digests.device,
                            call.recorded == digests.reference, header_.recorded_on);
@@ -52,6 +54,11 @@ class CallRun {
 
   void operator()(auto& /*operation*/) { throw Unservable("the trace's header has no scenario"); }
 
+  void finish() {
+    if (undeclared_digests_) judge_.leave_unchecked(kUndeclaredDigests);
+    if (compare_recording_) account_for_recording(compared_, header_.recorded_on, judge_);
+  }
+
  private:
   const traces::Header& header_;
   const Backend& backend_;
@@ -59,6 +66,8 @@ class CallRun {
   const RunOptions& options_;
   Judge& judge_;
   uint64_t done_ = 0;
+  uint64_t compared_ = 0;
+  bool undeclared_digests_ = false;
 };
 
 // Tensor cores of another family give other bits, and are right to.
@@ -101,6 +110,7 @@ void run_on_backend(traces::TraceSource& source, const RunOptions& options, Judg
     if (!operation) break;
     std::visit(calls, *operation);
   }
+  calls.finish();
 }
 
 }  // namespace
@@ -128,6 +138,10 @@ Verdict run(traces::TraceSource& source, const RunOptions& options) {
     thrown = error.what();
   }
   verdict.digest = judge.digest().value();
+  // A failed audit or a stalled engine ends the comparison, and its kind can be suppressed.
+  if (judge.failed() && verdict.findings.front().kind != "mismatch") {
+    judge.leave_unchecked("the rest of a scenario that an error ended");
+  }
 
   bool explained = false;
   if (sim::control::Simulator* simulator = sim::control::simulator()) {

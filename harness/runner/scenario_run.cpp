@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <map>
 #include <optional>
 
 #include "device/engine/engine.h"
@@ -19,23 +18,6 @@ namespace lockstep::runner {
 namespace {
 
 using traces::RequestId;
-
-// Ids mostly come in runs, so a long trace costs no more memory than a short one.
-class IdSet {
- public:
-  [[nodiscard]] bool contains(RequestId id) const {
-    const auto after = last_of_run_.upper_bound(id);
-    return after != last_of_run_.begin() && std::prev(after)->second >= id;
-  }
-
-  void insert(RequestId id) {
-    const bool extends = id > 0 && contains(id - 1);
-    (extends ? std::prev(last_of_run_.upper_bound(id))->second : last_of_run_[id]) = id;
-  }
-
- private:
-  std::map<RequestId, RequestId> last_of_run_;
-};
 
 device::PageOrder page_order(const traces::Header& header) {
   const uint64_t seed = header.seeds.page_order;
@@ -145,9 +127,8 @@ class ScenarioRun {
   }
 
   void operator()(const traces::Recorded& recorded) {
-    if (recording_ != nullptr && used_ids_.contains(recorded.request)) {
-      recording_->on_recorded(recorded);
-    }
+    if (recording_ != nullptr) recording_->on_recorded(recorded);
+    undeclared_digests_ = undeclared_digests_ || header_.recorded_on.empty();
   }
 
   void operator()(const traces::Expected& expected) {
@@ -164,6 +145,7 @@ class ScenarioRun {
   void operator()(const auto& /*call*/) { throw Unservable("a scenario cannot hold a call"); }
 
   void finish() {
+    if (undeclared_digests_) judge_.leave_unchecked(kUndeclaredDigests);
     audit();
     for (const RequestId request : engine_.preempted()) engine_.resume(request);
     while (step()) {
@@ -260,9 +242,10 @@ class ScenarioRun {
   device::Engine engine_;
   device::Stream stream_;
   PoolImage pool_;
-  IdSet used_ids_;
+  recorder::IdSet used_ids_;
   int64_t barren_steps_ = 0;
   bool gave_up_ = false;
+  bool undeclared_digests_ = false;
 };
 
 }  // namespace
@@ -291,7 +274,7 @@ void run_scenario(traces::TraceSource& source, const Backend& backend, bool comp
     std::visit(run, *operation);
   }
   run.finish();
-  recording.finish();
+  if (compare_recording) recording.finish();
   recorder.rethrow_failure();
 
   judge.reach(Situation::kScenario);

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "harness/recorder/recorder.h"
 #include "harness/runner/pool_image.h"
 #include "harness/runner/recording_check.h"
 
@@ -95,6 +96,31 @@ TEST(Runner, ARecordedSampleThatIsNeverReachedIsUnchecked) {
   const Verdict verdict = run(recording);
   EXPECT_THAT(verdict.findings, IsEmpty());
   EXPECT_THAT(verdict.unchecked, ElementsAre(HasSubstr("never reached")));
+}
+
+TEST(Runner, DigestsThatAreNotComparedAreNoPass) {
+  for (const Trace& trace : {scenario(), attention_call()}) {
+    Trace nameless = record(trace);
+    nameless.header.recorded_on.clear();
+    EXPECT_THAT(run(nameless).unchecked, ElementsAre(HasSubstr("lacks recorded_on")));
+    Trace empty = trace;
+    empty.header.recorded_on = "a card";
+    EXPECT_THAT(run(empty).unchecked, ElementsAre(HasSubstr("has no digest")));
+  }
+  Trace stray = record(scenario());
+  last_sample(stray).request = 1000;
+  EXPECT_THAT(run(stray).unchecked, ElementsAre(HasSubstr("never reached")));
+}
+
+TEST(Recorder, RefusesAnIdThatComesAgain) {
+  int lines = 0;
+  recorder::Recorder recorder({}, [&](const traces::Operation&) { ++lines; });
+  recorder.on_operation(device::op::Admit{.request = 4});
+  EXPECT_NO_THROW(recorder.rethrow_failure());
+  recorder.on_operation(device::op::Fork{.request = 4, .child = 4});
+  recorder.on_operation(device::op::Step());
+  EXPECT_THROW(recorder.rethrow_failure(), std::invalid_argument);
+  EXPECT_EQ(lines, 1);
 }
 
 TEST(Runner, OperationsOnAbsentRequestsAndRepeatedIdsDoNothing) {
