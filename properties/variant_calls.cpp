@@ -139,7 +139,7 @@ traces::Trace sampling_case(const std::vector<SamplerShape>& supported, uint64_t
     row.logits.scale = 1;
     if (shape.top_k) row.sampling.top_k = between(4, 12);
     if (shape.top_p) row.sampling.top_p = between(0.5F, 0.9F);
-    call.rows.assign(std::min(1200, (1 << 24) / shape.vocabulary), row);
+    call.rows.assign(std::clamp((1 << 24) / shape.vocabulary, 200, 1200), row);
     // Both the seed and the position must move the draw.
     for (int32_t n = 0; n < std::ssize(call.rows); ++n) {
       if (index / 40 % 2 == 0) {

@@ -21,23 +21,34 @@ double roundoff(lockstep_type type) {
 // What rounding a tiny number can cost, however tiny it is.
 double underflow(lockstep_type type) { return type == LOCKSTEP_FP16 ? 0x1p-25 : 0x1p-126; }
 
-double bound(const lockstep_attention& kernel, const model::AttentionConfig& config, int32_t length,
-             const reference::ExactAttention& exact, size_t element) {
-  const double scores = exact.score_magnitude[element / config.head_size];
+// How far the weights and the partial outputs may stray, relatively.
+double relative_error(const lockstep_attention& kernel, const model::AttentionConfig& config,
+                      int32_t length, double scores) {
   const double weights =
       std::expm1((2 * roundoff(kernel.score_type) + (config.head_size + 16) * kStep) * scores +
                  roundoff(kernel.weight_type) + (length + 32) * kStep);
   if (weights >= 0.5) return std::numeric_limits<double>::infinity();
+  return weights / (1 - weights) + 3 * roundoff(kernel.partial_type);
+}
+
+double bound(const lockstep_attention& kernel, const model::AttentionConfig& config, int32_t length,
+             const reference::ExactAttention& exact, size_t element) {
+  const double scores = exact.score_magnitude[element / config.head_size];
   const double size = std::abs(exact.output[element]);
   const double average = exact.value_magnitude[element];
   const double error =
-      (weights / (1 - weights) + 3 * roundoff(kernel.partial_type)) * (average + size) +
+      relative_error(kernel, config, length, scores) * (average + size) +
       length * underflow(kernel.weight_type) * (exact.largest_value[element] + size) +
       3 * underflow(kernel.partial_type);
   return error + reference::ulp(config.element, size + error) / 2;
 }
 
 }  // namespace
+
+double relative_bound(const lockstep_attention& kernel, const model::AttentionConfig& config,
+                      int32_t length, double scores) {
+  return 2 * relative_error(kernel, config, length, scores) + reference::ulp(config.element, 1) / 2;
+}
 
 Accuracy measure_accuracy(const lockstep_attention& kernel, const model::AttentionConfig& config,
                           const runner::CaseRow& row, std::span<const reference::Element> output) {

@@ -23,6 +23,10 @@ struct Accuracy {
   std::optional<Inaccuracy> worst;
 };
 
+// The bound, as a share of the output, for positive values and scores of up to so many nats.
+double relative_bound(const lockstep_attention& kernel, const model::AttentionConfig& config,
+                      int32_t length, double scores);
+
 Accuracy measure_accuracy(const lockstep_attention& kernel, const model::AttentionConfig& config,
                           const runner::CaseRow& row, std::span<const reference::Element> output);
 

@@ -96,4 +96,8 @@ std::optional<std::string> AllowedTokens::fault_of_counts(std::span<const int32_
   return std::nullopt;
 }
 
+bool AllowedTokens::is_unlikely_to_repeat(size_t draws) const {
+  return std::pow(weights_.front() / before_[certain_], draws) < kFalseAlarms;
+}
+
 }  // namespace lockstep::variants

@@ -22,6 +22,8 @@ class AllowedTokens {
   [[nodiscard]] std::optional<std::string> fault_of(int32_t token) const;
   // For independent draws of allowed tokens. A right sampler fails less than once in 10^7 calls.
   [[nodiscard]] std::optional<std::string> fault_of_counts(std::span<const int32_t> tokens) const;
+  // Whether fresh draws are all but sure to differ somewhere from so many earlier ones.
+  [[nodiscard]] bool is_unlikely_to_repeat(size_t draws) const;
 
  private:
   [[nodiscard]] size_t kept(const model::SamplingParams& params, uint32_t rules,

@@ -182,6 +182,8 @@ Outputs launch(const lockstep_attention& kernel, const Batch& batch, Rig& rig, T
 
   trial.hold(kSafe, 0, "", [&](runner::Judge& judge) {
     image.expect_untouched(image.download(bench.stream()), {}, judge);
+    const auto* given = static_cast<const reference::Element*>(call.queries);
+    if (bench.read(given, queries.size()) != queries) judge.mismatch("it overwrote its queries");
   });
   Outputs outputs;
   const size_t width = query_width(config);

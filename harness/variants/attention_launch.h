@@ -31,7 +31,7 @@ lockstep_attention_shape shape_of(const Batch& batch);
 // [rows][query_width]
 using Outputs = std::vector<std::vector<reference::Element>>;
 
-// A write to the cache breaks the promise of safety.
+// A write to the cache or the queries breaks the promise of safety.
 Outputs launch(const lockstep_attention& kernel, const Batch& batch, Rig& rig, Trial& trial);
 
 }  // namespace lockstep::variants

@@ -67,8 +67,12 @@ class AttentionTrial {
   std::vector<Outputs> launch_needles(Rig& rig) {
     int32_t deals = 0;
     for (const runner::CaseRow& row : tensors_.rows) {
-      needles_.emplace_back(batch_.config, batch_.page_size, row.length,
+      needles_.emplace_back(kernel_, batch_.config, batch_.page_size, row.length,
                             trial_.header().seeds.junk + needles_.size());
+      if (!needles_.back().cover_every_token()) {
+        trial_.judge().note(
+            "in some long rows, needles reached the edges and only some other tokens");
+      }
       deals = std::max(deals, needles_.back().deals());
     }
     Batch batch = batch_;

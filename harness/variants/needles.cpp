@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "harness/variants/accuracy.h"
 #include "reference/positions.h"
 #include "traces/recipes.h"
 
@@ -14,9 +15,8 @@ namespace {
 constexpr float kKey = 16;
 constexpr float kValue = 16;
 constexpr double kLeadNats = 22;
-// One in 16 is still several times the bound for bf16 weights and partials.
-constexpr int32_t kMostPerColumn = 16;
-constexpr int32_t kMostDeals = 9;
+constexpr double kMostPerColumn = 16;
+constexpr int32_t kMostDeals = 17;
 
 void shuffle(std::vector<int32_t>& positions, uint64_t seed) {
   for (size_t count = positions.size(); count > 1; --count) {
@@ -51,9 +51,11 @@ reference::KeyValue forbidden_token(const model::AttentionConfig& config) {
           std::vector(width, value_code(config, -4 * kValue))};
 }
 
-Needles::Needles(const model::AttentionConfig& config, int32_t page_size, int32_t length,
-                 uint64_t seed)
+Needles::Needles(const lockstep_attention& kernel, const model::AttentionConfig& config,
+                 int32_t page_size, int32_t length, uint64_t seed)
     : config_(config), length_(length), seed_(seed), slots_(group_size(config) * config.head_size) {
+  const double bound = relative_bound(kernel, config, length, kLeadNats);
+  per_column_ = static_cast<int32_t>(std::clamp(1 / (3 * bound), 1.0, kMostPerColumn));
   for (int32_t position = 0; position < length; ++position) {
     if (reference::is_visible(config, length - 1, position)) visible_.push_back(position);
   }
@@ -66,12 +68,16 @@ Needles::Needles(const model::AttentionConfig& config, int32_t page_size, int32_
 int32_t Needles::deals() const {
   const auto count = static_cast<int32_t>(visible_.size());
   if (count <= slots_) return 1;
-  return std::min(kMostDeals, 2 + (count - 1) / (slots_ * kMostPerColumn));
+  return std::min(kMostDeals, 2 + (count - 1) / (slots_ * per_column_));
+}
+
+bool Needles::cover_every_token() const {
+  return std::ssize(visible_) <= (kMostDeals - 1) * slots_ * per_column_;
 }
 
 // Needle n goes to head n % group, and to a column that follows from n / group.
 std::vector<int32_t> Needles::dealt(int32_t deal, int32_t kv_head) const {
-  const size_t share = deal == 0 ? slots_ : slots_ * kMostPerColumn;
+  const size_t share = deal == 0 ? slots_ : slots_ * per_column_;
   const size_t first = deal == 0 ? 0 : (deal - 1) * share;
   std::vector<int32_t> positions(visible_.begin() + first,
                                  visible_.begin() + std::min(first + share, visible_.size()));

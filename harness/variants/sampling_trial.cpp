@@ -19,6 +19,7 @@ using traces::SamplingRow;
 // A call with this many draws from one row is there for the distribution, and runs once.
 constexpr size_t kManyDraws = 100;
 constexpr uint64_t kTokensForInvariance = 200;
+constexpr uint64_t kDrawsForAccuracy = 1000;
 
 template <typename Field>
 auto column(const SamplingCall& call, Field field) {
@@ -68,6 +69,21 @@ std::vector<int32_t> launch(const lockstep_sampler& kernel, const SamplingCall& 
   return bench.read(call.tokens, shape.rows);
 }
 
+// In as many calls as it takes for the variant to accept them.
+std::vector<int32_t> launch_in_parts(const lockstep_sampler& kernel, const SamplingCall& call,
+                                     Rig& rig) {
+  try {
+    return launch(kernel, call, rig);
+  } catch (const Declined&) {
+    if (call.rows.size() == 1) throw;
+  }
+  const auto middle = call.rows.begin() + std::ssize(call.rows) / 2;
+  auto tokens = launch_in_parts(kernel, {call.vocabulary, {call.rows.begin(), middle}}, rig);
+  const auto rest = launch_in_parts(kernel, {call.vocabulary, {middle, call.rows.end()}}, rig);
+  tokens.insert(tokens.end(), rest.begin(), rest.end());
+  return tokens;
+}
+
 // What the interface cannot say, or promises never to ask.
 bool is_out_of_scope(const SamplingRow& row, int32_t vocabulary) {
   const std::vector<float> logits = traces::expand(row.logits, vocabulary);
@@ -94,15 +110,16 @@ class SamplingTrial {
       : kernel_(kernel), call_(call), trial_(trial) {}
 
   void run() {
-    if (!trial_.on_device(trial_.header(),
-                          [&](Rig& rig) { tokens_ = launch(kernel_, call_, rig); })) {
-      return;
-    }
+    const bool many_draws = is_many_draws(call_);
+    const bool ran = trial_.on_device(trial_.header(), [&](Rig& rig) {
+      tokens_ = many_draws ? launch_in_parts(kernel_, call_, rig) : launch(kernel_, call_, rig);
+    });
+    if (!ran) return;
     trial_.judge().digest().add(std::as_bytes(std::span(tokens_)));
     bool allowed = true;
     for (size_t row = 0; row < tokens_.size(); ++row) allowed = check_row(row) && allowed;
-    if (is_many_draws(call_)) {
-      if (allowed) hold_to(0, allowed_in(0).fault_of_counts(tokens_));
+    if (many_draws) {
+      if (allowed) check_distribution();
       return;
     }
 
@@ -133,9 +150,36 @@ class SamplingTrial {
     return {logits_of(row), call_.rows[row].sampling, kernel_.rules};
   }
 
-  bool hold_to(size_t row, const std::optional<std::string>& fault) {
+  void check_distribution() {
+    const AllowedTokens allowed = allowed_in(0);
+    if (!hold_to(0, allowed.fault_of_counts(tokens_), tokens_.size())) return;
+
+    // The rows also differ in their index, so only a second call shows what moved the draws.
+    constexpr size_t kRows = 64;
+    if (!allowed.is_unlikely_to_repeat(kRows)) return;
+    SamplingCall moved = call_;
+    moved.rows.resize(kRows);
+    const bool by_seed = call_.rows[0].sampling.seed != call_.rows[1].sampling.seed;
+    for (SamplingRow& row : moved.rows) {
+      if (by_seed) {
+        row.sampling.seed ^= 1 << 20;
+      } else {
+        row.position ^= 1 << 20;
+      }
+    }
+    std::vector<int32_t> again;
+    const auto work = [&](Rig& rig) { again = launch_in_parts(kernel_, moved, rig); };
+    if (trial_.on_device(trial_.header(), work) &&
+        std::equal(again.begin(), again.end(), tokens_.begin())) {
+      hold_to(0, fmt::format("and in the next {}, another {} drew the same token", kRows - 1,
+                             by_seed ? "seed" : "position"));
+    }
+  }
+
+  // Only draws whose distribution was tested count towards the verdict.
+  bool hold_to(size_t row, const std::optional<std::string>& fault, size_t draws = 0) {
     return trial_.hold(kAccurate, row, "", [&](runner::Judge& judge) {
-      judge.count_compared(1);
+      judge.count_compared(draws);
       if (fault) judge.mismatch(fmt::format("in row {}, {}", row, *fault));
     });
   }
@@ -199,6 +243,7 @@ void try_call(const Plugin& plugin, const SamplingCall& call, Trial& trial) {
   for (const char* promise : {kRepeatable, kBatchInvariant, kBitwise}) {
     trial.require_elements(promise, kTokensForInvariance);
   }
+  trial.require_elements(kAccurate, kDrawsForAccuracy);
   SamplingTrial(*plugin.sampler, call, trial).run();
   std::vector<Traits> traits = traits_of(call);
   // Equal rows are one piece of evidence.

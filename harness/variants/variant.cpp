@@ -89,8 +89,8 @@ Result Variant::run_generated(const traces::Trace& trace) const {
     notes.push_back("not generated, since the variant declines them: " + never);
   }
   notes.emplace_back(parts_->plugin.attention
-                         ? "a variant is never given idle rows, beams, position shift or values "
-                           "that are not finite"
+                         ? "a variant is never given rows past 4,200 tokens, idle rows, beams, "
+                           "position shift or values that are not finite"
                          : "a variant is never given penalties, logprobs, NaN or plus infinity");
   parts_->finish(result);
   return result;
@@ -106,6 +106,9 @@ Result Variant::run(traces::TraceSource& source) const {
     const std::optional<traces::Operation> operation = source.next();
     if (!operation) break;
     if (!parts_->try_operation(source.header(), *operation, result)) ++declined;
+  }
+  if (runner::first_error(result.verdict) != nullptr && source.next()) {
+    result.verdict.unchecked.emplace_back("the calls after the first error");
   }
   if (declined > 0) {
     result.verdict.unchecked.push_back(

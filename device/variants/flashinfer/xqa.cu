@@ -17,10 +17,10 @@ lockstep_status query(const lockstep_attention_shape* shape, lockstep_needs* nee
 lockstep_status run(const lockstep_attention_call* call) {
   const lockstep_attention_shape& shape = *call->shape;
   const lockstep_resources& resources = *call->resources;
-  int device = 0;
-  int multiprocessors = 0;
-  cudaGetDevice(&device);
-  cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, device);
+  int multiprocessors = 1;  // Told that there is one, it never splits a row over blocks.
+#ifdef SPLITS_ROWS
+  cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, /*device=*/0);
+#endif
   const uint32_t capacity = shape.table_width * shape.page_size;
   const auto heads = [](const lockstep_pool* pool) {
     return static_cast<GMemCacheHead*>(const_cast<void*>(pool->data));
