@@ -193,6 +193,7 @@ void add_replay(CLI::App& app, Options& options) {
   add_files(command, "FILE", options, "The format is recognised from the content");
   add_import(command, options);
   add_cache_size(command, options);
+  command.get_option("--kv-cache-memory")->excludes("--gpu-memory-utilization");
   add_path(command, "--record", options.record, "DIR", "Save each trace with the device's digests");
   add_trace_running(command, options, "10m");
 }

@@ -6,6 +6,7 @@
 #include "harness/recorder/recorder.h"
 #include "harness/report/wording.h"
 #include "harness/runner/backend.h"
+#include "traces/validate.h"
 
 namespace lockstep::cli {
 
@@ -26,6 +27,8 @@ void size_cache(traces::OpenTrace& opened, const Options& options) {
                                          .devices = backend.devices,
                                          .observe = settings.observe};
   settings.pages = choose_pages(plan_memory(engine, measure_overhead(engine)), cache_size(options));
+  // A pool past the limit of a trace file can run, but its recording could not be read back.
+  if (!options.record.empty()) traces::validate(header);
   opened.survey.notes.push_back("the KV cache was resized to " +
                                 report::counted(settings.pages, "page"));
   replace_header(opened, header);

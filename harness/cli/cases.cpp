@@ -82,7 +82,12 @@ traces::OpenTrace open_file(const std::filesystem::path& file, const Options& op
       !(scenario && !scenario->weights.empty() && scenario->model == import.model->config)) {
     throw traces::InputError(file, "this trace is not for the model in " + options.model.string());
   }
-  replace_header(opened, with_chosen_device(opened.source->header(), options));
+  const traces::Header& given = opened.source->header();
+  traces::Header chosen = with_chosen_device(given, options);
+  if (chosen != given && !given.recorded_on.empty() && given.profile == model::Profile::kMma) {
+    throw traces::InputError(file, "--device cannot change the tensor cores of an mma recording");
+  }
+  replace_header(opened, std::move(chosen));
   return opened;
 }
 

@@ -2,18 +2,38 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
+#include <fstream>
+#include <stdexcept>
+#include <system_error>
 #include <utility>
 
 #include "harness/report/formats.h"
 
 namespace lockstep::cli {
+namespace {
+
+// A bad path is refused before a long run. `--coverage a.jsonl b.jsonl` must not cost a trace.
+void check_coverage_path(const std::filesystem::path& file) {
+  if (!std::ofstream(file, std::ios::app)) {
+    throw std::system_error(errno, std::generic_category(), "cannot write " + file.string());
+  }
+  if (!is_regular_file(file) || file_size(file) == 0) return;
+  std::string start(3, ' ');
+  std::ifstream(file).read(start.data(), std::ssize(start));
+  if (start != "SF:" && start != "TN:") {
+    throw std::invalid_argument(file.string() +
+                                ": --coverage would overwrite this, and it is no lcov file");
+  }
+}
+
+}  // namespace
 
 Session::Session(const Options& options, report::Report start, std::FILE* stream)
     : options_(options), stream_(stream), report_(std::move(start)) {
   if (!options.out.empty()) std::filesystem::create_directories(options.out);
   checkpoint();
-  // A path that cannot be written is refused now, not after a long run.
-  if (!options.coverage.empty()) report::write_file(options.coverage, "");
+  if (!options.coverage.empty()) check_coverage_path(options.coverage);
 }
 
 void Session::checkpoint(const report::Report& pending) const {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <span>
 
 #include "harness/report/markup.h"
 #include "harness/report/wording.h"
@@ -37,7 +38,10 @@ std::string slot_cell(const Frame& frame, int32_t slot) {
   return fmt::format("<td>{}</td>", cell);
 }
 
-std::string draw_slots(const std::vector<Frame>& frames) {
+std::string draw_slots(std::span<const Frame> frames) {
+  // More would push the step that failed out of view.
+  constexpr size_t kMaxSteps = 12;
+  frames = frames.last(std::min(frames.size(), kMaxSteps));
   std::set<int32_t> slots;
   std::string table = R"(<table class="grid"><tr><th></th>)";
   for (const Frame& frame : frames) {

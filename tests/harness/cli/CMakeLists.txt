@@ -8,6 +8,7 @@ lockstep_test(cli_test
   USES lockstep_report lockstep_workers)
 target_compile_definitions(cli_test PRIVATE
   LOCKSTEP="$<TARGET_FILE:lockstep>"
+  RECORDINGS="${PROJECT_SOURCE_DIR}/traces/recorded"
   FAKE_WORKER="$<TARGET_FILE:fake_worker>"
   STRAY_STORE="$<TARGET_FILE:stray_store>")
 add_dependencies(cli_test lockstep fake_worker stray_store)

@@ -9,6 +9,7 @@
 #include <fstream>
 
 #include "harness/report/formats.h"
+#include "harness/report/wording.h"
 #include "traces/reader.h"
 #include "traces/writer.h"
 
@@ -117,6 +118,8 @@ TEST_F(CommandLine, BadArgumentsAreRefusedWithTheCause) {
       {"check --suppress absent", "absent"},
       {"check --out script", "script"},
       {"replay absent.jsonl", "absent.jsonl"},
+      {"replay --coverage script absent.jsonl", "no lcov file"},
+      {"replay a --kv-cache-memory 1 --gpu-memory-utilization 1", "excludes"},
       {"merge absent", "absent/report.json"},
       {"memory --gpu-memory-utilization 90", "at most 1"},
       {"sim", "PROGRAM"},
@@ -152,6 +155,15 @@ TEST_F(CommandLine, JobsAndShardsLeaveTheDigestAlone) {
   EXPECT_THAT(shell("lockstep merge shard-[013]"), Ends(3, "missing shard 2/4"));
   EXPECT_THAT(shell("lockstep merge shard-* other"), Ends(2, "different campaigns"));
   EXPECT_THAT(shell("lockstep merge shard-* --out shard-1/"), Ends(2, "would overwrite"));
+}
+
+TEST_F(CommandLine, TheDefaultCheckPassesAndReachesEverything) {
+  ASSERT_THAT(shell("lockstep check"), Ends(0, "PASS"));
+  const Report report = saved();
+  EXPECT_GE(report.cases(), 1000);
+  EXPECT_GE(report.reached.at("scenario_of_20_operations"), 100);
+  for (const auto& [situation, count] : report.reached) EXPECT_GT(count, 0) << situation;
+  EXPECT_GE(report::lines_run(report.coverage).percent(), 95);
 }
 
 TEST_F(CommandLine, ATimedCheckEndsByItself) {
@@ -202,6 +214,13 @@ TEST_F(CommandLine, ARecordingReplaysUnlessItIsCutOff) {
   EXPECT_THAT(shell("lockstep replay a.jsonl --record ."), Ends(2, "would overwrite"));
 }
 
+TEST_F(CommandLine, AnMmaRecordingKeepsItsDevice) {
+  fs::copy_file(RECORDINGS "/calls-hopper.jsonl", "a.jsonl");
+  EXPECT_THAT(shell("lockstep replay a.jsonl --device a100"), Ends(2, "mma recording"));
+  EXPECT_THAT(shell("lockstep replay a.jsonl --device h100"), Ends(0, "PASS"));
+  EXPECT_THAT(shell("sed s/h100/a100/ a.jsonl >b && lockstep replay b"), Ends(1, "stands apart"));
+}
+
 TEST_F(CommandLine, AFailureIsMinimisedAndEndsWithACommandThatReplaysIt) {
   write_bad_recording("bad.jsonl");
   ASSERT_THAT(shell("lockstep minimise bad.jsonl --out \"it's here\""), Ends(1, "minimised to"));
@@ -250,6 +269,8 @@ TEST_F(CommandLine, TheCacheSizeThatMemorySuggestsIsAccepted) {
               Ends(2, "does not fit"));
   write_scenario("a.jsonl");
   EXPECT_THAT(shell("lockstep replay a.jsonl --kv-cache-memory=81920"), Ends(0, "to 10 pages"));
+  EXPECT_THAT(shell("lockstep replay a.jsonl --gpu-memory-utilization 0.9 --record r"),
+              Ends(2, "pages"));
 }
 
 }  // namespace
