@@ -21,16 +21,18 @@ constexpr int32_t kWork = 600'000;
 
 enum class Values : uint8_t {
   kUnit,
-  kPeaked,   // Tile maxima far apart, so merges rescale and underflow.
-  kHuge,     // Near the largest fp16, so scores pass 2^31.
-  kVeryLow,  // Every score far below zero.
+  kPeaked,         // Tile maxima far apart, so merges rescale and underflow.
+  kHuge,           // Near the largest fp16, so scores pass 2^31.
+  kVeryLow,        // Every score far below zero.
+  kMinusInfinity,  // With fp16 keys that nothing rotates, whole tiles have no weight.
   kEqualScores,
-  kWide,  // Subnormals and cancellation.
+  kCancelling,  // Large values that sum to zero, so the order of a sum shows in the rounded output.
+  kWide,        // Subnormals and cancellation.
   kNotFinite,
 };
 
 Values any_values() {
-  constexpr int kWeights[] = {10, 3, 1, 2, 1, 2, 1};
+  constexpr int kWeights[] = {10, 3, 1, 2, 1, 1, 2, 2, 1};
   return static_cast<Values>(weighted(kWeights));
 }
 
@@ -45,6 +47,19 @@ void plant_non_finite(Recipe& recipe, int64_t elements) {
   if (elements == 0 || chance(50)) return;
   const float value = one_of({kInfinity, -kInfinity, std::numeric_limits<float>::quiet_NaN()});
   recipe.overrides.push_back({any_bits() % elements, std::bit_cast<uint32_t>(value)});
+}
+
+void plant_opposites(Recipe& values, int32_t tokens, int32_t width) {
+  constexpr float kLarge = 30'000;
+  if (tokens < 2) return;
+  for (int32_t column = between(0, 15); column < width; column += width / 4) {
+    const int64_t first = between(0, tokens - 2);
+    const int64_t second = between(static_cast<int32_t>(first) + 1, tokens - 1);
+    values.overrides.push_back(
+        {static_cast<uint64_t>(first * width + column), std::bit_cast<uint32_t>(kLarge)});
+    values.overrides.push_back(
+        {static_cast<uint64_t>(second * width + column), std::bit_cast<uint32_t>(-kLarge)});
+  }
 }
 
 AttentionRow any_row(const model::AttentionConfig& config, int32_t length) {
@@ -66,6 +81,14 @@ AttentionRow any_row(const model::AttentionConfig& config, int32_t length) {
     case Values::kVeryLow:
       row.keys.offset = -200;
       row.projected.offset = 200;
+      break;
+    case Values::kMinusInfinity:
+      row.keys.offset = -1e5;
+      row.projected.offset = 10;
+      break;
+    case Values::kCancelling:
+      row.keys.distribution = Distribution::kFlat;
+      plant_opposites(row.values, length - 1, kv_width(config));
       break;
     case Values::kEqualScores:
       row.keys.distribution = Distribution::kFlat;
