@@ -45,6 +45,7 @@ std::vector<traces::Recipe::Override> any_overrides(int32_t vocabulary) {
 // Tokens that repeat, among them the leaders that the overrides planted.
 std::vector<int32_t> any_history(const traces::Recipe& logits, int32_t vocabulary) {
   std::vector<int32_t> favourites;
+  favourites.reserve(logits.overrides.size());
   for (const auto& planted : logits.overrides) {
     favourites.push_back(static_cast<int32_t>(planted.index));
   }

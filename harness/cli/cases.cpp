@@ -37,7 +37,7 @@ traces::Header with_chosen_device(traces::Header header, const Options& options)
 }
 
 std::filesystem::path variant_file(const Options& options) {
-  const std::filesystem::path given = options.variant;
+  std::filesystem::path given = options.variant;
   if (given.has_parent_path() || given.has_extension()) return given;
   const std::filesystem::path folder =
       sim::control::simulator_library().parent_path().parent_path() / "variants";

@@ -11,7 +11,6 @@
 #include "harness/cli/cache_size.h"
 #include "harness/cli/cases.h"
 #include "harness/report/formats.h"
-#include "harness/report/wording.h"
 #include "harness/runner/runner.h"
 #include "harness/variants/variant.h"
 #include "traces/hugging_face.h"
@@ -68,12 +67,9 @@ class Server {
     }
     if (job.type == MessageType::kCase) return run_case(job.number);
     if (job.type == MessageType::kCoverage) {
-      sim::control::Coverage coverage = sim::control::simulator()->coverage();
-      // Our own kernels are in the process too, and are no part of a variant.
-      std::erase_if(coverage, [&](const auto& file) {
-        return variant_ && report::nonzero(file.second).part == 0;
-      });
-      return reply_with({.coverage = std::move(coverage)});
+      // Our own kernels are in this executable, and are no part of a variant.
+      const void* ours = options_.variant.empty() ? nullptr : &kProgressInterval;
+      return reply_with({.coverage = sim::control::simulator()->coverage(ours)});
     }
     const std::filesystem::path file =
         job.type == MessageType::kFile ? options_.files[job.number] : "";

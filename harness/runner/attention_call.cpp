@@ -124,6 +124,7 @@ device::AttentionParams launch(const AttentionCall& call, const AttentionCase& a
                                Workbench& bench) {
   const model::AttentionConfig& config = call.config;
   std::vector<int32_t> positions;
+  positions.reserve(attention.rows.size());
   for (const CaseRow& row : attention.rows) positions.push_back(row.length - 1);
   const device::TokenRows rows{static_cast<int32_t>(positions.size()),
                                bench.input("positions", positions)};

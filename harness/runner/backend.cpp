@@ -1,6 +1,7 @@
 #include "harness/runner/backend.h"
 
 #include <cuda_runtime_api.h>
+#include <fmt/core.h>
 
 #include <algorithm>
 #include <numeric>
@@ -87,7 +88,7 @@ bool collect_hazards(control::Simulator& simulator, Verdict& verdict) {
   const std::vector<std::string> unsupported = simulator.take_unchecked();
   verdict.unchecked.insert(verdict.unchecked.end(), unsupported.begin(), unsupported.end());
   for (const auto& [kernel, reason] : simulator.inexact_kernels()) {
-    verdict.unchecked.push_back("the bits of " + kernel + " on a GPU: " + reason);
+    verdict.unchecked.push_back(fmt::format("the bits of {} on a GPU: {}", kernel, reason));
   }
   verdict.thread_instructions = simulator.counters().thread_instructions;
   return !hazards.empty() || !unsupported.empty();

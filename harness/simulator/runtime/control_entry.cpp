@@ -24,7 +24,9 @@ class Controls final : public control::Simulator {
   std::vector<std::string> take_unchecked() override { return Locked()->report.take_unchecked(); }
   void check_leaks() override { Locked()->context().check_leaks(); }
   control::Counters counters() override { return Locked()->counters(); }
-  control::Coverage coverage() override { return Locked()->coverage(); }
+  control::Coverage coverage(const void* except_beside) override {
+    return Locked()->coverage(except_beside);
+  }
   std::vector<std::string> registered_kernels() override {
     return Locked()->registry.kernel_names();
   }

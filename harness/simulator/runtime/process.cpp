@@ -69,9 +69,9 @@ control::Counters Process::counters() {
   return all;
 }
 
-control::Coverage Process::coverage() {
+control::Coverage Process::coverage(const void* except_beside) {
   try {
-    return registry.coverage(context().target());
+    return registry.coverage(context().target(), except_beside);
   } catch (const Unsupported& unsupported) {
     report.add_unchecked("no coverage: " + unsupported.what);
   } catch (const ptx::Error& error) {

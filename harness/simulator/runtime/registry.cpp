@@ -110,10 +110,12 @@ std::vector<std::string> Registry::kernel_names() const {
   return {names.begin(), names.end()};
 }
 
-LineCoverage Registry::coverage(Target fallback) {
+LineCoverage Registry::coverage(Target fallback, const void* except_beside) {
+  const std::string skipped = file_holding(except_beside);
   LineCoverage lines;
   for (Function& function : functions_) {
     Binary& binary = *function.binary;
+    if (!skipped.empty() && file_holding(binary.wrapper) == skipped) continue;
     if (binary.modules.empty() && image_of(binary, fallback.architecture)) {
       load(binary, fallback, "kernel " + function.name);
     }

@@ -43,7 +43,7 @@ class CommandLine : public testing::Test {
     fs::current_path(mkdtemp(name.data()));
     folder_ = name;
   }
-  ~CommandLine() override {
+  void TearDown() override {
     fs::current_path("/");
     fs::remove_all(folder_);
   }

@@ -17,3 +17,4 @@ cmake -B build -GNinja "-DCMAKE_PREFIX_PATH=$folder/prefix" "-DCMAKE_CUDA_COMPIL
 cmake --build build
 prefix/bin/lockstep check --variant build/mine.so | tee summary
 grep -q '^  batch-invariant  *holds' summary
+grep -q 'ran 100.0% of' summary

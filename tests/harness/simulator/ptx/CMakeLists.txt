@@ -1,5 +1,9 @@
 lockstep_test(sim_ptx_test SOURCES ptx_test.cpp USES lockstep_sim_ptx)
 
+# Never built: it tells the linter how the fuzzers' sources compile.
+add_library(fuzzer_sources OBJECT EXCLUDE_FROM_ALL fat_binary_fuzzer.cpp ptx_fuzzer.cpp sample.cu)
+target_link_libraries(fuzzer_sources PRIVATE lockstep_sim_ptx)
+
 # `ninja fuzz_ptx` and `ninja fuzz_fat_binary` run libFuzzer under AddressSanitizer for ten minutes.
 find_program(CLANG_COMPILER clang++)
 if(CLANG_COMPILER)
