@@ -26,12 +26,13 @@ SiteId BarrierChecker::WarpState::furthest_of(LaneMask lanes) const {
 void BarrierChecker::begin_block(uint32_t slot) {
   const Dim3& shape = context_.launch().block;
   BlockState& block = grow_to_slot(blocks_, slot);
-  block.warps.assign(warp_count(shape), {});
-  for (uint32_t warp = 0; warp < block.warps.size(); ++warp) {
-    block.warps[warp].live = lanes_of_warp(shape, warp);
+  block.warps.resize(warp_count(shape));
+  for (uint32_t index = 0; index < block.warps.size(); ++index) {
+    WarpState& warp = block.warps[index];
+    warp = {.live = lanes_of_warp(shape, index), .advances = std::move(warp.advances)};
+    warp.advances.clear();
   }
   block.arrivals.clear();
-  block.exits.clear();
   block.bypasses.clear();
 }
 
@@ -63,57 +64,51 @@ void BarrierChecker::check_pair(const BarrierEvent& first, const BarrierEvent& s
 void BarrierChecker::complete(uint32_t slot, uint32_t barrier) {
   BlockState& block = blocks_[slot];
   const auto first = std::ranges::find(block.arrivals, barrier, &BarrierEvent::barrier);
-  if (first != block.arrivals.end() && first->thread_count == 0 && !block.exits.empty()) {
-    note_bypasses(block, *first);
-  }
+  if (first != block.arrivals.end() && first->thread_count == 0) note_bypasses(block, *first);
   std::erase_if(block.arrivals,
                 [&](const BarrierEvent& arrival) { return arrival.barrier == barrier; });
 }
 
-void BarrierChecker::exit(WarpId warp, LaneMask lanes) {
-  BlockState& block = blocks_[warp.slot];
-  WarpState& state = block.warps[warp.index];
-  const SiteId furthest = state.furthest_of(lanes);
-  uint32_t lane = first_lane(lanes);
-  if (furthest != state.furthest_of_all) {
-    while ((lanes & lane_bit(lane)) == 0 || state.furthest[lane] != furthest) ++lane;
-  }
-  block.exits.push_back({warp, lane, furthest});
-  state.live &= ~lanes;
-}
-
 void BarrierChecker::note_bypasses(BlockState& block, const BarrierEvent& barrier) {
-  SiteId waiters_reached = barrier.site;
-  for (const WarpState& warp : block.warps) {
-    if (warp.live != 0) waiters_reached = std::max(waiters_reached, warp.furthest_of(warp.live));
+  const auto waiters_reached = [&](SiteId site) {
+    return site <= barrier.site || std::ranges::any_of(block.warps, [&](const WarpState& warp) {
+             return warp.live != 0 && warp.furthest_of(warp.live) >= site;
+           });
+  };
+  for (uint32_t index = 0; index < block.warps.size(); ++index) {
+    WarpState& warp = block.warps[index];
+    for (const auto [site, lanes] : warp.advances) {
+      const LaneMask exited = lanes & ~warp.live;
+      if (exited == 0 || waiters_reached(site) ||
+          std::ranges::find(block.bypasses, site, &Bypass::site) != block.bypasses.end()) {
+        continue;
+      }
+      block.bypasses.push_back({{barrier.warp.slot, index}, first_lane(exited), site, barrier});
+    }
+    warp.advances.clear();
   }
-  for (const Exit& exit : block.exits) {
-    if (exit.furthest > waiters_reached) block.bypasses.push_back({exit, barrier});
-  }
-  block.exits.clear();
 }
 
 void BarrierChecker::check_bypasses(BlockState& block, const MemoryEvent& event) {
   std::erase_if(block.bypasses, [&](const Bypass& bypass) {
-    if (bypass.exit.furthest == event.site) report(bypass);
-    return bypass.exit.furthest == event.site;
+    if (bypass.site == event.site) report(bypass);
+    return bypass.site == event.site;
   });
 }
 
 void BarrierChecker::report(const Bypass& bypass) {
-  const Exit& exit = bypass.exit;
   // The compiler also merges an early return's last store with the kernel's own last store. What it
   // has merged has no single source line.
-  const std::vector<SourceFrame> source = source_chain(*context_.launch().kernel, exit.furthest);
+  const std::vector<SourceFrame> source = source_chain(*context_.launch().kernel, bypass.site);
   const bool merged = !source.empty() && source.front().line == 0;
   const Severity severity = merged ? Severity::kWarning : Severity::kError;
   context_.report(
-      {FindingKind::kBarrierDivergence, severity, bypass.barrier.site, exit.furthest}, [&] {
+      {FindingKind::kBarrierDivergence, severity, bypass.barrier.site, bypass.site}, [&] {
         return Finding{
             .message =
                 "some threads of a block skip a barrier that the others wait at, and carry on",
             .actors = {actor(bypass.barrier),
-                       actor(exit.warp, exit.lane, exit.furthest, "is already past it")}};
+                       actor(bypass.warp, bypass.lane, bypass.site, "is already past it")}};
       });
 }
 

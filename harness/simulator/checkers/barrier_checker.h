@@ -21,7 +21,7 @@ class BarrierChecker {
   void begin_block(uint32_t slot);
   void arrive(const BarrierEvent& event);
   void complete(uint32_t slot, uint32_t barrier);
-  void exit(WarpId warp, LaneMask lanes);
+  void exit(WarpId warp, LaneMask lanes) { blocks_[warp.slot].warps[warp.index].live &= ~lanes; }
 
   void access(const MemoryEvent& event) {
     BlockState& block = blocks_[event.warp.slot];
@@ -31,43 +31,48 @@ class BarrierChecker {
   }
 
  private:
+  struct Advance {
+    SiteId site;
+    LaneMask lanes;
+  };
+
   // How far into the kernel threads have come, by their memory accesses.
   struct WarpState {
     LaneMask live = 0;
     SiteId furthest_of_all = 0;
     std::array<SiteId, kWarpSize> furthest = {};
+    std::vector<Advance> advances;  // since the last barrier of the whole block
 
     [[nodiscard]] SiteId furthest_of(LaneMask lanes) const;
   };
 
-  struct Exit {
+  // An exited thread's access: a finding if a thread that waited at the barrier reaches it too.
+  struct Bypass {
     WarpId warp;
     uint32_t lane;
-    SiteId furthest;
-  };
-
-  // An exit that is a finding if a thread that waited at the barrier reaches the same access.
-  struct Bypass {
-    Exit exit;
+    SiteId site;
     BarrierEvent barrier;
   };
 
   struct BlockState {
     std::vector<WarpState> warps;
     std::vector<BarrierEvent> arrivals;  // at barriers that are not complete
-    std::vector<Exit> exits;             // since the last barrier of the whole block
     std::vector<Bypass> bypasses;
   };
 
   static void advance(WarpState& warp, const MemoryEvent& event) {
     if (event.active == warp.live) {
       warp.furthest_of_all = event.site;
+      warp.advances.push_back({event.site, event.active});
       return;
     }
+    LaneMask advanced = 0;
     for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
       const SiteId reached = event.site & -(event.active >> lane & 1);
+      advanced |= LaneMask{reached > warp.furthest[lane]} << lane;
       warp.furthest[lane] = std::max(warp.furthest[lane], reached);
     }
+    if (advanced != 0) warp.advances.push_back({event.site, advanced});
   }
 
   void check_pair(const BarrierEvent& first, const BarrierEvent& second);

@@ -90,14 +90,25 @@ void LineCheck::check_store() {
   for (const Role role : {kRead, kStrongRead, kStrongWrite}) {
     const ByteMask checked = role == kStrongWrite ? bytes : bytes & ~joined;
     if ((line_.bytes[role] & checked) == 0) continue;
+    ByteMask seen = 0;  // bytes whose older atomics an ordered one has observed
     history_.prune(line_, role, checked, [&](const Link& link) {
+      const PastAccess& earlier = history_.entry(link.entry).access;
       const ByteMask overlap = link.bytes & checked;
       const ByteMask forbidden = bytes_differing_from(link);
-      const ByteMask unordered = check_link(link, overlap, forbidden);
+      const bool in_chain = is_atomic(earlier.kind) && !earlier.block_scoped;
+      const ByteMask unordered = check_link(link, in_chain ? overlap & ~seen : overlap, forbidden);
+      if (in_chain && has_seen_earlier_atomics(earlier)) seen |= overlap & ~unordered;
       displace(link, overlap & forbidden & ~unordered & ~repeated);
       return overlap & ~(unordered & ~forbidden);
     });
   }
+}
+
+// The last block to count itself in may reset the counter. An atomic whose result is dropped cannot
+// tell that it was the last, so there the order was only luck.
+bool LineCheck::has_seen_earlier_atomics(const PastAccess& access) const {
+  return access.kind == AccessKind::kAtomic &&
+         current_.kernel.sites[access.site].use != ValueUse::kNone;
 }
 
 // The stores of a byte all gave it one value, so coming after any of them is enough.

@@ -12,6 +12,7 @@ namespace lockstep::sim {
 
 // The access being checked, and its surroundings.
 struct CurrentAccess {
+  const KernelInfo& kernel;
   const Access& access;
   const PastAccess& record;
   const std::byte* shared_memory;  // of its block, like the copies
@@ -37,6 +38,7 @@ class LineCheck {
   using Link = AccessHistory::Link;
 
   void check_store();
+  [[nodiscard]] bool has_seen_earlier_atomics(const PastAccess& access) const;
   void check_load_against_stores();
   void check_lane_against_stores(uint32_t lane, ByteMask bytes);
   void check_against_all(Role role, ByteMask bytes);

@@ -63,7 +63,8 @@ void RaceChecker::check_each_line(const Access& access, const PastAccess& curren
   }
   const uint32_t slot = event.warp.slot;
   const CurrentAccess checked{
-      access, current, context_.block(slot).shared_memory, blocks_[slot].copies, order_, reporter_};
+      *context_.launch().kernel, access, current,  context_.block(slot).shared_memory,
+      blocks_[slot].copies,      order_, reporter_};
   const AccessHistory::Index entry = history.add_entry(current);
   for (const AccessShape::Piece& piece : access.shape->pieces) {
     AccessHistory::Line& line = history.line(access.line_of(piece));

@@ -42,24 +42,45 @@ const Racer& reader_of(const Race& race) {
   return race.earlier.kind == AccessKind::kLoad ? race.earlier : race.later;
 }
 
-// The plain load that opens a compare-and-swap loop, or that spares a needless atomicMax: the next
-// thing that its code does to memory is the very kind of atomic that it races with.
+bool is_conditional_atomic(const Site& site) {
+  return std::ranges::any_of(std::array{".cas.", ".min.", ".max."},
+                             [&](const char* operation) {
+                               return site.opcode.find(operation) != std::string::npos;
+                             }) &&
+         (site.opcode.starts_with("atom.") || site.opcode.starts_with("red."));
+}
+
+bool has_effect(const Site& site) {
+  return std::ranges::any_of(std::array{"st.", "atom.", "red.", "bar", "call", "ret"},
+                             [&](const char* start) { return site.opcode.starts_with(start); });
+}
+
+// The plain load that opens a compare-and-swap loop, or that spares a needless atomicMax: before
+// any other effect, its code comes to the atomic that it races with, or to one at its own address.
 bool is_guess_for_atomic(const KernelInfo& kernel, const Race& race) {
   const Racer& reader = reader_of(race);
   const Racer& writer = &reader == &race.earlier ? race.later : race.earlier;
-  const std::string& atomic = kernel.sites[writer.site].opcode;
-  const auto has = [&](const char* operation) {
-    return atomic.find(operation) != std::string::npos;
-  };
-  if (reader.kind != AccessKind::kLoad || !(has(".cas.") || has(".min.") || has(".max.")))
+  if (reader.kind != AccessKind::kLoad || !is_conditional_atomic(kernel.sites[writer.site])) {
     return false;
-  const auto has_effect = [](const Site& site) {
-    return std::ranges::any_of(std::array{"st.", "atom.", "red.", "bar", "call", "ret"},
-                               [&](const char* start) { return site.opcode.starts_with(start); });
-  };
-  const auto next =
-      std::find_if(kernel.sites.begin() + reader.site, kernel.sites.end(), has_effect);
-  return next != kernel.sites.end() && next->opcode == atomic;
+  }
+  for (SiteId next = reader.site; next < kernel.sites.size(); ++next) {
+    const Site& site = kernel.sites[next];
+    if (!has_effect(site)) continue;
+    if (!is_conditional_atomic(site)) break;
+    if (next == writer.site || site.address == kernel.sites[reader.site].address) return true;
+  }
+  return false;
+}
+
+// Cooperative groups rely there on the lanes of a warp running together, which users cannot mend.
+bool is_within_reserved_scratch(const KernelInfo& kernel, const Race& race) {
+  if (race.allocation != nullptr ||
+      (severity_of(race.cause) == Severity::kError && race.cause != RaceCause::kLostUpdate)) {
+    return false;
+  }
+  return std::ranges::any_of(kernel.shared_variables, [&](const SharedVariable& variable) {
+    return variable.is_reserved && race.address - variable.offset < variable.size_bytes;
+  });
 }
 
 }  // namespace
@@ -88,7 +109,9 @@ RaceCause cause_of_race(const HappensBefore& order, WarpId warp, const PastAcces
 void RaceReporter::begin_block(uint32_t slot) { grow_to_slot(blocks_, slot).last_effect = {}; }
 
 void RaceReporter::report(uint32_t slot, const Race& race) {
-  if (is_guess_for_atomic(*context_.launch().kernel, race)) {
+  const KernelInfo& kernel = *context_.launch().kernel;
+  if (is_within_reserved_scratch(kernel, race)) return;
+  if (is_guess_for_atomic(kernel, race)) {
     Race harmless = race;
     harmless.cause = RaceCause::kGuessForAtomic;
     return report_now(harmless);
@@ -96,7 +119,7 @@ void RaceReporter::report(uint32_t slot, const Race& race) {
   BlockState& block = blocks_[slot];
   const Racer& reader = reader_of(race);
   if (race.allocation != nullptr || race.cause != RaceCause::kOtherWarp ||
-      reader.kind != AccessKind::kLoad ||
+      reader.kind != AccessKind::kLoad || kernel.sites[reader.site].use == ValueUse::kControl ||
       block.last_effect[reader.moment.warp] > reader.moment.clock) {
     return report_now(race);
   }

@@ -62,6 +62,7 @@ RaceCause cause_of_race(const HappensBefore& order, WarpId warp, const PastAcces
 
 // Real kernels let every warp read a shared result that only one goes on to store. A racing load
 // can do no harm if its warp has no effect on anything afterwards, so its report waits to see.
+// That is not so if the value could decide whether the warp has one.
 class RaceReporter {
  public:
   RaceReporter(LaunchContext& context, HappensBefore& order) : context_(context), order_(order) {}

@@ -2,13 +2,21 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 
 namespace lockstep::sim {
 
 void UnwrittenChecker::begin_block(uint32_t slot) {
   const uint64_t lines = (context_.shared_bytes() + kLineBytes - 1) / kLineBytes;
-  grow_to_slot(written_shared_, slot).assign(lines, 0);
+  auto& written = grow_to_slot(written_shared_, slot);
+  written.assign(lines, 0);
+  for (const SharedVariable& variable : context_.launch().kernel->shared_variables) {
+    if (!variable.is_reserved) continue;
+    // The gaps around it hold nothing else, so whole lines will do.
+    const uint64_t last = (variable.offset + variable.size_bytes - 1) / kLineBytes;
+    std::fill(&written[variable.offset / kLineBytes], &written[last] + 1, ~ByteMask{0});
+  }
 }
 
 void UnwrittenChecker::check_each_line(const Access& access, WrittenBytes& written) {

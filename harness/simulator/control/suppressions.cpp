@@ -45,8 +45,9 @@ std::vector<Suppression> read_suppressions(const std::filesystem::path& file) {
     std::getline(words >> std::ws, suppression.kernel);
     suppression.kernel.erase(suppression.kernel.find_last_not_of(" \t\r") + 1);
     if (suppression.kind != "*" && !is_kind(suppression.kind)) {
-      throw std::runtime_error(fmt::format("{}:{}: '{}' is not a kind of finding", file.string(),
-                                           number, suppression.kind));
+      throw std::runtime_error(
+          fmt::format("{}:{}: '{}' is not a kind of finding that can be suppressed", file.string(),
+                      number, suppression.kind));
     }
     if (suppression.kernel.empty()) {
       throw std::runtime_error(fmt::format("{}:{}: expected a kernel after the kind, or * for any",

@@ -21,11 +21,16 @@ struct SourceLocation {
   uint32_t inlined_at = kNoLocation;  // an earlier entry of KernelInfo::locations
 };
 
+// Whether an instruction's result is read, and whether it can decide what runs.
+enum class ValueUse : uint8_t { kNone, kData, kControl };
+
 // One PTX instruction.
 struct Site {
   std::string opcode;  // with its modifiers: "ld.global.nc.v4.u32"
   uint32_t ptx_line = 0;
   uint32_t location = kNoLocation;  // an index into KernelInfo::locations
+  ValueUse use = ValueUse::kNone;
+  std::string address = {};  // equal for instructions of one function that spell an address alike
 };
 
 // Variables lie at least this far from each other and from offset 0, so that an index that leaves
@@ -36,6 +41,7 @@ struct SharedVariable {
   std::string name;
   uint32_t offset = 0;
   uint32_t size_bytes = 0;
+  bool is_reserved = false;  // the driver's, for cooperative groups of more than a warp
 };
 
 struct SourceFrame {

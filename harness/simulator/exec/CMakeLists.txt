@@ -10,7 +10,7 @@ set(hot_sources
 lockstep_library(lockstep_sim_exec
   SOURCES ${hot_sources}
     decode/function_decoder.cpp decode/layout.cpp decode/linker.cpp decode/opcode.cpp
-    decode/registers.cpp
+    decode/registers.cpp decode/value_use.cpp
     instructions/atomic.cpp instructions/builtins.cpp instructions/control.cpp
     instructions/mbarrier.cpp
     machine/calls.cpp machine/watchdog.cpp

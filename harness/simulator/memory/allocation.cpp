@@ -53,15 +53,15 @@ const char* noun(MemoryKind kind) {
 }  // namespace
 
 bool Allocation::acquire(const Junk& junk) {
-  data_ = reserve(size_bytes);
-  if (data_ == nullptr) return false;
+  std::byte* const reserved = reserve(size_bytes + 2 * guard_bytes());
+  if (reserved == nullptr) return false;
   // calloc, because it leaves the table of a huge pool unfaulted.
   chunks_ = static_cast<uint16_t*>(std::calloc(chunk_count(), sizeof(uint16_t)));
   if (chunks_ == nullptr) {
-    unreserve(data_, size_bytes);
-    data_ = nullptr;
+    unreserve(reserved, size_bytes + 2 * guard_bytes());
     return false;
   }
+  data_ = reserved + guard_bytes();
   absent_chunks_ = chunk_count();
   live_bytes_ = size_bytes;
   junk_ = &junk;
@@ -74,7 +74,7 @@ void Allocation::borrow(std::byte* host_bytes) {
 }
 
 void Allocation::release() {
-  if (chunks_ != nullptr) unreserve(data_, size_bytes);
+  if (chunks_ != nullptr) unreserve(data_ - guard_bytes(), size_bytes + 2 * guard_bytes());
   std::free(chunks_);
   chunks_ = nullptr;
   data_ = nullptr;

@@ -42,6 +42,11 @@ class Allocation {
   std::string label;                       // a variable's name, or one that the program gave
   mutable std::unique_ptr<Shadow> shadow;  // the in-kernel checkers' state
 
+  // Nothing else lies this near to a pinned or managed buffer, so a stray access is blamed on it.
+  [[nodiscard]] uint64_t guard_bytes() const {
+    return kind == MemoryKind::kPinned || kind == MemoryKind::kManaged ? 32 << 10 : 0;
+  }
+
   [[nodiscard]] bool freed() const { return data_ == nullptr; }
 
   // Whether the buffer is live and holds all of [first, first + size).

@@ -28,11 +28,15 @@ Allocation* DeviceMemory::find_outside_slots(uint64_t address) const {
     const uint64_t index = ((address - kFirstAddress) >> kSlotBits) - kFirstVariableSlot;
     return index < variables_.size() ? variables_[index].get() : nullptr;
   }
-  auto after = host_buffers_.upper_bound(address);
-  if (after == host_buffers_.begin()) return nullptr;
-  Allocation* buffer = std::prev(after)->second.get();
-  // What follows a host buffer is the program's own memory, so only its very end is blamed on it.
-  if (address - buffer->address > buffer->size_bytes) return nullptr;
+  auto place = host_buffers_.upper_bound(address);
+  if (place == host_buffers_.end() || place->first - address > place->second->guard_bytes()) {
+    if (place == host_buffers_.begin()) return nullptr;
+    --place;
+    // The program's own memory follows a registered buffer, so only its very end is blamed on it.
+    const uint64_t margin = std::max<uint64_t>(place->second->guard_bytes(), 1);
+    if (address - place->first >= place->second->size_bytes + margin) return nullptr;
+  }
+  Allocation* buffer = place->second.get();
   if (on_host_buffer_found) on_host_buffer_found(*buffer);
   return buffer;
 }
@@ -126,6 +130,7 @@ void DeviceMemory::quarantine_host_buffer(Allocation& allocation) {
   }
   auto storage = std::make_unique<Allocation>();
   storage->size_bytes = allocation.size_bytes;
+  storage->kind = allocation.kind;
   std::swap(storage->data_, allocation.data_);
   std::swap(storage->chunks_, allocation.chunks_);
   allocation.release();

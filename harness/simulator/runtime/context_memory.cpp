@@ -27,6 +27,13 @@ Allocation& Context::allocate(MemoryKind kind, uint64_t size_bytes, int device) 
   const uint64_t free_bytes = model.properties().totalGlobalMem - used_bytes(device);
   require(kind != MemoryKind::kDevice || size_bytes <= free_bytes, cudaErrorMemoryAllocation);
   Allocation* buffer = memory.allocate(kind, size_bytes, device);
+  // Real hosts refuse to pin or manage too much, but the simulated device had room.
+  if (buffer == nullptr && kind == MemoryKind::kDevice) {
+    throw Unsupported{
+        fmt::format("the host has no address space for {} bytes of device memory; see ulimit -v",
+                    size_bytes),
+        cudaErrorMemoryAllocation};
+  }
   require(buffer != nullptr, cudaErrorMemoryAllocation);
   count_allocation(*buffer);
   return *buffer;

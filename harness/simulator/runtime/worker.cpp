@@ -78,7 +78,8 @@ Allocation* Worker::locate(const Region& region, const Origin& origin) {
   Allocation* buffer = memory_.find(region.address);
   if (buffer != nullptr && buffer->contains(region.address, region.extent_bytes())) return buffer;
   if (!DeviceMemory::is_device_address(region.address) &&
-      (buffer == nullptr || region.address == buffer->address + buffer->size_bytes)) {
+      (buffer == nullptr || (buffer->kind == MemoryKind::kRegistered &&
+                             region.address == buffer->address + buffer->size_bytes))) {
     require(region.address != 0, "a pointer is null");
     return nullptr;
   }

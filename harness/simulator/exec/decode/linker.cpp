@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "harness/simulator/exec/decode/function_decoder.h"
+#include "harness/simulator/exec/decode/value_use.h"
 #include "harness/simulator/exec/machine/calls.h"
 #include "harness/simulator/ptx/parser.h"
 
@@ -34,6 +35,14 @@ uint32_t append(uint32_t& end, const ptx::Variable& variable, uint64_t limit) {
   }
   end = static_cast<uint32_t>(offset + variable.size_bytes);
   return static_cast<uint32_t>(offset);
+}
+
+std::string address_spelling(const ptx::Statement& statement) {
+  const auto address =
+      std::ranges::find(statement.operands, ptx::OperandKind::kAddress, &ptx::Operand::kind);
+  if (address == statement.operands.end() || address->elements.empty()) return "";
+  const ptx::Operand& base = address->elements.front();
+  return fmt::format("{} {} {}", base.name, base.value, base.offset);
 }
 
 class Linker {
@@ -129,6 +138,7 @@ class Linker {
       symbols_[kReservedShared] = place_shared({.name = "the driver's reserved shared memory",
                                                 .size_bytes = kReservedSharedBytes,
                                                 .alignment = 16});
+      info_.shared_variables.back().is_reserved = true;
     }
     std::vector<std::string_view> dynamic_names;
     uint32_t dynamic_alignment = 16;
@@ -206,9 +216,11 @@ class Linker {
           {file_index(location.file), location.line, location.column, moved(location.inlined_at)});
     }
     const auto first_site = static_cast<SiteId>(info_.sites.size());
+    const std::vector<ValueUse> uses = value_uses(body);
     for (const ptx::Statement& statement : body.statements) {
-      info_.sites.push_back(
-          {std::string(statement.opcode), statement.line, moved(statement.location)});
+      info_.sites.push_back({std::string(statement.opcode), statement.line,
+                             moved(statement.location), uses[info_.sites.size() - first_site],
+                             address_spelling(statement)});
     }
     return first_site;
   }

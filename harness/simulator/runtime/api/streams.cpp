@@ -176,7 +176,14 @@ cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t start, cudaEvent_t end) 
     }
     const cudaError_t status = poll(context, both);
     const auto calls = static_cast<int64_t>(last.recorded_at - first.recorded_at);
-    if (status == cudaSuccess) *ms = static_cast<float>(calls) * kMillisecondsPerCall;
+    if (status == cudaSuccess) {
+      *ms = static_cast<float>(calls) * kMillisecondsPerCall;
+    } else if (context.report.journal() != nullptr) {
+      context.report.findings().add(
+          {.kind = FindingKind::kCrash,
+           .severity = Severity::kWarning,
+           .message = "cudaEventElapsedTime gave no time: nothing has waited for its events"});
+    }
     return status;
   });
 }

@@ -73,6 +73,17 @@ TEST(DeviceMemory, AHugePoolCostsOnlyWhatIsTouched) {
   EXPECT_LT(peak_resident_kib() - before, 32 * 1024);
 }
 
+TEST(DeviceMemory, ANearMissOfAHostBufferIsBlamedOnIt) {
+  DeviceMemory memory;
+  for (const MemoryKind kind : {MemoryKind::kPinned, MemoryKind::kManaged}) {
+    for (const Allocation* buffer : {memory.allocate(kind, 4096), memory.allocate(kind, 4096)}) {
+      for (const int offset : {-32768, -1, 4096, 4096 + 32767}) {
+        EXPECT_EQ(memory.find(buffer->address + offset), buffer) << offset;
+      }
+    }
+  }
+}
+
 TEST(DeviceMemory, FreedBuffersKeepTheirNamesAndAddresses) {
   DeviceMemory memory;
   for (const MemoryKind kind : {MemoryKind::kDevice, MemoryKind::kPinned}) {

@@ -165,6 +165,13 @@ struct Program {
     cudaMemcpy2DAsync(pinned, 64, a, 16, 16, buggy ? 5 : 4, cudaMemcpyDeviceToHost, first);
   }
 
+  void one_chunk_too_many() {
+    constexpr int kChunk = kCount / 4;
+    for (int start = 0; start < kCount + (buggy ? 1 : 0); start += kChunk) {
+      cudaMemcpy(a, pinned + start, kChunk * sizeof(int), cudaMemcpyHostToDevice);
+    }
+  }
+
   void memset_in_wrong_units() { cudaMemset(a, 0, buggy ? kBytes * sizeof(int) : kBytes); }
 
   void copy_from_freed_buffer() {
@@ -258,6 +265,7 @@ const std::map<std::string_view, void (Program::*)()> kPrograms = {
     {"async_download_to_pageable", &Program::async_download_to_pageable},
     {"copy_one_byte_too_long", &Program::copy_one_byte_too_long},
     {"pitched_download_past_pinned_buffer", &Program::pitched_download_past_pinned_buffer},
+    {"one_chunk_too_many", &Program::one_chunk_too_many},
     {"memset_in_wrong_units", &Program::memset_in_wrong_units},
     {"copy_from_freed_buffer", &Program::copy_from_freed_buffer},
     {"upload_from_freed_pinned_buffer", &Program::upload_from_freed_pinned_buffer},

@@ -64,6 +64,7 @@ const std::vector<Twin> kTwins = {
     {"async_download_to_pageable", "pageable-copy"},
     {"copy_one_byte_too_long", "out-of-bounds"},
     {"pitched_download_past_pinned_buffer", "out-of-bounds"},
+    {"one_chunk_too_many", "out-of-bounds"},
     {"memset_in_wrong_units", "out-of-bounds"},
     {"copy_from_freed_buffer", "use-after-free"},
     {"upload_from_freed_pinned_buffer", "use-after-free"},

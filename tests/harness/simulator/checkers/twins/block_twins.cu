@@ -52,6 +52,31 @@ __global__ void maximum_of_block(Buffers b) {
   if (threadIdx.x == 0) atomicMax(b.out, most);
 }
 
+// The load leads to the same kind of atomic in the same memory, but at another address.
+template <bool kBug>
+__global__ void index_of_minimum(Buffers b) {
+  __shared__ int least, index;
+  if (threadIdx.x == 0) least = index = 1000;
+  __syncthreads();
+  const int value = b.in[63 - threadIdx.x];
+  atomicMin(&least, value);
+  if (!kBug) __syncthreads();
+  if (value == least) atomicMin(&index, threadIdx.x);
+  __syncthreads();
+  b.out[threadIdx.x] = index;
+}
+
+// The warp that loads a stale zero does nothing more, but only because of that zero.
+template <bool kBug>
+__global__ void stale_count_skips_the_store(Buffers b) {
+  __shared__ int count;
+  if (threadIdx.x == 0) count = 0;
+  __syncthreads();
+  if (b.in[threadIdx.x] > 32) atomicAdd(&count, 1);
+  if (!kBug) __syncthreads();
+  if (threadIdx.x == 0 && count > 0) b.out[0] = count;
+}
+
 template <bool kBug>
 __global__ void every_lane_stores(Buffers b) {
   __shared__ int chosen;
@@ -176,6 +201,13 @@ __global__ void barrier_for_some(Buffers b) {
 }
 
 template <bool kBug>
+__global__ void skipper_goes_further(Buffers b) {
+  if (!kBug || threadIdx.x >= 32) __syncthreads();
+  b.out[threadIdx.x] = 1;
+  if (threadIdx.x == 0) b.flags[0] = 1;
+}
+
+template <bool kBug>
 __global__ void extra_barrier_in_one_warp(Buffers b) {
   for (int tile = 0; tile < b.in[1]; ++tile) {
     if (!kBug || threadIdx.x < 32) __syncthreads();
@@ -221,6 +253,9 @@ std::vector<Twin> block_twins() {
       {"Histogram", race, histogram<true>, histogram<false>},
       {"HistogramOfOneWarp", race, histogram<true>, histogram<false>, warp},
       {"MaximumOfBlock", race, maximum_of_block<true>, maximum_of_block<false>},
+      {"IndexOfMinimum", race, index_of_minimum<true>, index_of_minimum<false>},
+      {"StaleCountSkipsTheStore", race, stale_count_skips_the_store<true>,
+       stale_count_skips_the_store<false>},
       {"EveryLaneStores", race, every_lane_stores<true>, every_lane_stores<false>, warp},
       {"OneSharedByte", race, one_shared_byte<true>, one_shared_byte<false>},
       {"ImplicitWarpSync", race, implicit_warp_sync<true>, implicit_warp_sync<false>, warp, false},
@@ -240,6 +275,7 @@ std::vector<Twin> block_twins() {
       {"BarrierForSomeLanes", divergence, barrier_for_some<true, 16>, barrier_for_some<false, 16>,
        warp},
       {"BarrierForSomeWarps", divergence, barrier_for_some<true, 32>, barrier_for_some<false, 32>},
+      {"SkipperGoesFurther", divergence, skipper_goes_further<true>, skipper_goes_further<false>},
       {"ExtraBarrierInOneWarp", divergence, extra_barrier_in_one_warp<true>,
        extra_barrier_in_one_warp<false>},
       {"CrossedBarriers", "deadlock", crossed_barriers<true>, crossed_barriers<false>},

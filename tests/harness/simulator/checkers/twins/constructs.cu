@@ -1,4 +1,7 @@
 // Things that look like hazards, and that correct kernels do.
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+
 #include "primitives.cuh"
 #include "twins.h"
 
@@ -129,6 +132,24 @@ __global__ void look_before_maximum(Buffers b) {
   if (b.in[threadIdx.x] > b.out[0]) atomicMax(b.out, b.in[threadIdx.x]);
 }
 
+// How a maximum of floats is built from the integer atomics.
+__global__ void look_before_signed_maximum(Buffers b) {
+  const int value = b.in[threadIdx.x];
+  if (value <= b.out[0]) return;
+  if (value >= 0) {
+    atomicMax(b.out, value);
+  } else {
+    atomicMin(reinterpret_cast<unsigned*>(b.out), value);
+  }
+}
+
+__global__ void tile_of_two_warps(Buffers b) {
+  namespace cg = cooperative_groups;
+  const auto tile = cg::tiled_partition<64>(cg::this_thread_block());
+  const int sum = cg::reduce(tile, b.in[threadIdx.x], cg::plus<int>());
+  b.out[threadIdx.x] = sum + cg::reduce(tile, b.in[threadIdx.x], cg::greater<int>());
+}
+
 }  // namespace
 
 std::vector<Construct> constructs() {
@@ -144,6 +165,8 @@ std::vector<Construct> constructs() {
       {"WidenedLoad", widened_load, 1 + 2 + 3},
       {"CompareAndSwapLoop", compare_and_swap_loop, 2 * 2 * 64, {2}, "global-race"},
       {"LookBeforeMaximum", look_before_maximum, 64, {2}, "global-race"},
+      {"LookBeforeSignedMaximum", look_before_signed_maximum, 64, {2}, "global-race"},
+      {"TileOfTwoWarps", tile_of_two_warps, 64 * 65 / 2 + 64, {1, 128}},
       {"EarlyReturn", early_return, 20},
       {"EarlyReturnAfterAStore", early_return_after_a_store, 32, {}, "barrier-divergence"},
   };

@@ -113,6 +113,13 @@ __global__ void flag_never_raised(Buffers b) {
   while (load_acquire(b.flags) == 0) continue;
 }
 
+// Only the result of its own atomic tells a block that the others have counted themselves in.
+template <bool kBug>
+__global__ void counter_reset(Buffers b) {
+  const unsigned before = atomicAdd(b.flags, 1);
+  if ((kBug ? blockIdx.x : before) == gridDim.x - 1) b.flags[0] = 0;
+}
+
 }  // namespace
 
 std::vector<Twin> grid_twins() {
@@ -146,6 +153,7 @@ std::vector<Twin> grid_twins() {
        good_last_block,
        {4},
        false},
+      {"CounterReset", race, counter_reset<true>, counter_reset<false>, {4, 1}},
       {"SpinLock", race, spin_lock<true>, spin_lock<false>, {4, 1}},
       {"FlagNeverRaised", "timeout", flag_never_raised<true>, flag_never_raised<false>,
        two_threads},
