@@ -100,6 +100,9 @@ OpenTrace open_trace(const fs::path& file, const ImportOptions& options) {
     throw InputError(file, fmt::format("more than {} requests, the limit", kMaxRequests));
   }
   first_pass->describe(survey);
+  if (survey.imported && !header.scenario && options.max_output) {
+    survey.notes.emplace_back("calls have no output length, so the cap on it does nothing");
+  }
   if (!survey.imported && (options.requests || options.max_output)) {
     survey.notes.emplace_back("caps apply only to imported files, so this trace is replayed whole");
   }

@@ -1,6 +1,7 @@
 #include "traces/writer.h"
 
 #include <fmt/core.h>
+#include <xxhash.h>
 
 #include <cerrno>
 #include <charconv>
@@ -10,6 +11,7 @@
 #include <utility>
 
 #include "traces/files/json.h"
+#include "traces/files/lines.h"
 #include "traces/format/schema.h"
 
 namespace lockstep::traces {
@@ -67,7 +69,7 @@ class Encoder {
   void put(bool value) { line_ += value ? "true" : "false"; }
   void put(double value) { line_ += fmt::format("{}", value); }
   void put(const std::string& text) { line_ += json_string(text); }
-  void put(const fs::path& file) { line_ += json_string(file.filename().string()); }
+  void put(const fs::path& file) { line_ += json_string(file.string()); }
 
   void put(std::integral auto value) {
     const bool exact = std::cmp_greater_equal(value, -kMaxExactInteger) &&
@@ -118,11 +120,21 @@ class Encoder {
 
 std::string end_line() { return fmt::format(R"({{"op":"{}"}})", schema::kEndName); }
 
-// A trace can name only files beside it, so one that is written elsewhere takes a copy along.
-fs::path place_beside(const fs::path& trace, const fs::path& tensors) {
-  const fs::path folder = fs::absolute(trace).parent_path();
+uint64_t hash_of_content(const fs::path& file) {
+  std::ifstream stream = open_input(file);
+  std::string block(1 << 20, 0);
+  uint64_t hash = 0;
+  while (stream.read(block.data(), std::ssize(block)).gcount() > 0) {
+    hash = XXH64(block.data(), stream.gcount(), hash);
+  }
+  return hash;
+}
+
+// Copies are named by content, so that no two share a name and none replaces another.
+fs::path place_in(const fs::path& folder, const fs::path& tensors) {
   if (fs::equivalent(folder, fs::absolute(tensors).parent_path())) return tensors;
-  fs::path copy = folder / (trace.stem().string() + "." + tensors.filename().string());
+  fs::path copy = folder / fmt::format("{:016x}.safetensors", hash_of_content(tensors));
+  if (fs::exists(copy) && fs::file_size(copy) == fs::file_size(tensors)) return copy;
   fs::remove(copy);
   fs::copy_file(tensors, copy);
   return copy;
@@ -152,6 +164,15 @@ std::string to_string(const Trace& trace) {
   return text;
 }
 
+Operation with_file_in(const fs::path& folder, Operation operation) {
+  std::visit(
+      [&](auto& op) {
+        if constexpr (requires { op.file; }) op.file = place_in(folder, op.file).filename();
+      },
+      operation);
+  return operation;
+}
+
 void write_trace(const fs::path& file, const Trace& trace) {
   TraceWriter writer(file, trace.header);
   for (const Operation& operation : trace.operations) writer.write(operation);
@@ -164,17 +185,7 @@ TraceWriter::TraceWriter(const fs::path& file, const Header& header)
 }
 
 void TraceWriter::write(const Operation& operation) {
-  std::visit(
-      [&](const auto& op) {
-        if constexpr (requires { op.file; }) {
-          auto moved = op;
-          moved.file = place_beside(file_, op.file);
-          write_line(to_string(moved));
-        } else {
-          write_line(to_string(operation));
-        }
-      },
-      operation);
+  write_line(to_string(with_file_in(fs::absolute(file_).parent_path(), operation)));
 }
 
 void TraceWriter::finish() {

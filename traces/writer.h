@@ -16,6 +16,10 @@ std::string to_string(const Operation& operation);
 // A whole file.
 std::string to_string(const Trace& trace);
 
+// A trace can name only files inside its folder. This copies an operation's tensor file there, if
+// it has one, and names it from there. Writing to a file does so by itself.
+Operation with_file_in(const std::filesystem::path& folder, Operation operation);
+
 void write_trace(const std::filesystem::path& file, const Trace& trace);
 
 // Flushes each line, so a crash loses only the line being written.

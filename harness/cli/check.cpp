@@ -82,7 +82,7 @@ class Check {
   }
 
   [[nodiscard]] report::Report start() const {
-    report::Report blank = blank_report(options_, "check" + variant_flags(options_));
+    report::Report blank = blank_report(options_, "check" + running_flags(options_));
     for (const properties::Property* property : chosen_properties(options_)) {
       if (tests_variant()) break;
       if (!options_.properties.empty()) blank.command += fmt::format(" {}", property->name);

@@ -34,12 +34,16 @@ std::filesystem::path failures_folder(const Options& options) {
 }
 
 void save(Failure& failure, const Options& options) {
-  const std::string text = traces::to_string(failure.trace);
+  const std::filesystem::path folder = failures_folder(options);
+  traces::Trace saved{.header = failure.trace.header};
+  for (const traces::Operation& operation : failure.trace.operations) {
+    saved.operations.push_back(traces::with_file_in(folder, operation));
+  }
+  const std::string text = traces::to_string(saved);
   const std::filesystem::path file =
-      failures_folder(options) / fmt::format("{}-{:08x}.jsonl",
-                                             failure.result.first_failure()->kind,
-                                             XXH32(text.data(), text.size(), 0));
-  traces::write_trace(file, failure.trace);
+      folder / fmt::format("{}-{:08x}.jsonl", failure.result.first_failure()->kind,
+                           XXH32(text.data(), text.size(), 0));
+  report::write_file(file, text);
   cite(failure.result, file, options);
 }
 
@@ -48,6 +52,9 @@ void cite(report::Report& result, const std::filesystem::path& file, const Optio
   std::string command = fmt::format("{} replay --backend {}{}", shell_quoted(options.words[0]),
                                     name(options.backend), flags);
   command += running_flags(options);
+  // Pasting the command must not replace the report that it came from.
+  const bool is_replay = options.out.filename() == "replay";
+  command += shell_words({"--out", is_replay ? options.out : options.out / "replay"});
   for (report::Finding& finding : result.findings) {
     if (!finding.fails()) continue;
     finding.trace = std::filesystem::absolute(file);

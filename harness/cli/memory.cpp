@@ -36,6 +36,11 @@ ExitCode memory(const Options& options) {
              options.max_length, recorder::device_name(), name(options.backend),
              describe(plan, size.utilization));
   if (refusal) std::rethrow_exception(refusal);
+  const int64_t tokens = int64_t{plan.pages} * engine.settings.page_size;
+  if (tokens < options.max_length && engine.model.attention.window == 0) {
+    fmt::print("\nnote: this KV cache holds {} tokens, less than one request of full length\n",
+               tokens);
+  }
   return ExitCode::kHeld;
 }
 

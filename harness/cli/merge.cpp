@@ -1,5 +1,7 @@
 #include "harness/report/merge.h"
 
+#include <fmt/core.h>
+
 #include <stdexcept>
 #include <utility>
 
@@ -17,14 +19,18 @@ namespace fs = std::filesystem;
 void gather_traces(report::Report& shard, const fs::path& folder, const Options& options) {
   for (report::Finding& finding : shard.findings) {
     const fs::path name = fs::path(finding.trace).filename();
-    if (!fs::is_regular_file(folder / "failures" / name)) continue;
+    if (name.empty()) continue;
+    if (!fs::is_regular_file(folder / "failures" / name)) {
+      shard.notes.insert(fmt::format("{} is missing", (folder / "failures" / name).string()));
+      continue;
+    }
     const fs::path copy = failures_folder(options) / name;
     fs::copy_file(folder / "failures" / name, copy, fs::copy_options::skip_existing);
     finding.trace = fs::absolute(copy);
     // The message ends with the command that replays the trace, which must follow it.
-    const size_t path_at = finding.message.rfind(' ');
-    if (finding.message.ends_with(name.string())) {
-      finding.message.replace(path_at + 1, std::string::npos, shell_quoted(copy));
+    if (const size_t out_at = finding.message.rfind(" --out "); out_at != std::string::npos) {
+      finding.message.replace(out_at, std::string::npos,
+                              shell_words({"--out", options.out / "replay", copy}));
     }
   }
 }

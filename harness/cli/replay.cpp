@@ -9,7 +9,6 @@
 #include "harness/cli/commands.h"
 #include "harness/cli/failure.h"
 #include "harness/cli/spelling.h"
-
 #include "harness/report/wording.h"
 
 namespace lockstep::cli {
@@ -21,13 +20,12 @@ constexpr int64_t kMaxSavedOperations = 100'000;
 
 void prepare_recording(const Options& options) {
   std::set<fs::path> taken;
-  for (const fs::path& file : options.files) taken.insert(fs::weakly_canonical(file));
   for (const fs::path& file : options.files) {
     const fs::path recording = recording_path(file, options);
-    if (!taken.insert(fs::weakly_canonical(recording)).second) {
+    // An older recording may come from a card that is no longer at hand.
+    if (fs::exists(recording) || !taken.insert(recording).second) {
       throw std::invalid_argument(
-          fmt::format("{}: its recording, {}, would overwrite a file of this run", file.string(),
-                      recording.string()));
+          fmt::format("{}: its recording would overwrite {}", file.string(), recording.string()));
     }
   }
   fs::create_directories(options.record);

@@ -142,14 +142,12 @@ class Server {
     }
     const variants::Result result = run_source(*opened.source, run);
     report::Report report = report_of(result);
-    if (recording && report.first_failure() == nullptr && report.unchecked.empty()) {
-      recording->finish();
-    }
-
     const std::string prefix = options_.files.size() > 1 ? file.string() + ": " : "";
     for (const std::string& note : survey.notes) report.notes.insert(prefix + note);
     if (survey.cut_off) report.unchecked.insert(prefix + "the recording lacks its end");
-
+    if (recording && report.first_failure() == nullptr && report.unchecked.empty()) {
+      recording->finish();
+    }
     return reply_with(report, result.verdict.device_lost);
   }
 

@@ -119,6 +119,13 @@ Report read_fields(const json& object) {
     object["variant"].at("traits").get_to(report.variant.traits);
   }
   if (object.contains("coverage")) object["coverage"].at("files").get_to(report.coverage);
+  const auto expect = [&](const char* field, std::string_view value) {
+    if (object.at(field).get<std::string>() == value) return;
+    throw std::invalid_argument(fmt::format("its {} is damaged, or contradicts the rest", field));
+  };
+  expect("backend", name(report.backend));
+  expect("digest", fmt::format("{:016x}", report.digest));
+  expect("verdict", name(report.outcome()));
   return report;
 }
 

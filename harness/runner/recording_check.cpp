@@ -16,12 +16,14 @@ bool agree(const traces::Recorded& a, const traces::Recorded& b) {
 
 }  // namespace
 
-void account_for_recording(uint64_t digests, const std::string& recorded_on, Judge& judge) {
+void account_for_recording(uint64_t digests, uint64_t results, const std::string& recorded_on,
+                           Judge& judge) {
   if (judge.failed()) return;
   if (digests == 0) {
     judge.leave_unchecked("the recording, which has no digest of anything that ran");
   } else {
-    judge.note(fmt::format("{} results equal those recorded on {}", digests, recorded_on));
+    judge.note(fmt::format("{} of {} results have a digest, and equal those recorded on {}",
+                           digests, results, recorded_on));
   }
 }
 
@@ -74,7 +76,7 @@ void RecordingCheck::compare(const traces::Recorded& recorded, const Replayed& r
 }
 
 void RecordingCheck::finish() {
-  account_for_recording(compared_, recorded_on_, judge_);
+  account_for_recording(compared_, compared_ + replayed_.size(), recorded_on_, judge_);
   if (recorded_.empty() || judge_.failed()) return;
   const auto [request, position] = recorded_.begin()->first;
   judge_.leave_unchecked(

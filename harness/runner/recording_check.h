@@ -14,7 +14,8 @@ namespace lockstep::runner {
 inline constexpr const char* kUndeclaredDigests = "the digests, since the header lacks recorded_on";
 
 // Says how much of a recording was compared. If nothing was, it is left unchecked.
-void account_for_recording(uint64_t digests, const std::string& recorded_on, Judge& judge);
+void account_for_recording(uint64_t digests, uint64_t results, const std::string& recorded_on,
+                           Judge& judge);
 
 // Empty if all three agree. The recording is that of `recorded_on`.
 std::string who_stands_apart(bool device_is_reference, bool recording_is_device,
@@ -44,7 +45,7 @@ class RecordingCheck {
 
   std::string recorded_on_;
   Judge& judge_;
-  std::map<Key, traces::Recorded> recorded_;
+  std::multimap<Key, traces::Recorded> recorded_;
   std::map<Key, Replayed> replayed_;
   uint64_t compared_ = 0;
   bool spoken_ = false;

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <new>
 #include <optional>
 #include <system_error>
 #include <utility>
@@ -56,7 +57,7 @@ class CallRun {
 
   void finish() {
     if (undeclared_digests_) judge_.leave_unchecked(kUndeclaredDigests);
-    if (compare_recording_) account_for_recording(compared_, header_.recorded_on, judge_);
+    if (compare_recording_) account_for_recording(compared_, done_, header_.recorded_on, judge_);
   }
 
  private:
@@ -134,6 +135,8 @@ Verdict run(traces::TraceSource& source, const RunOptions& options) {
     } else {
       thrown = error.what();
     }
+  } catch (const std::bad_alloc&) {
+    judge.leave_unchecked("a case for which the host has too little memory; see ulimit -v");
   } catch (const std::exception& error) {
     thrown = error.what();
   }

@@ -138,6 +138,8 @@ TEST_F(Importers, WhatIsCutOffOrAmbiguousIsRefusedByLine) {
       {replaced(kMooncake, "output_length", "out"), "rows:1: output_length is missing"},
       {kAzure.substr(0, kAzure.find('\n')), "no request has a prompt and an output"},
       {"# November\n" + kMooncake, "rows:2: JSON lines may have no other text above them"},
+      {"2023-11-16 18:17:09.5,11,2\n" + kAzure, "rows:2: a request stands above this header"},
+      {kMooncake + replaced(kMooncake, "}\n{", std::string("}\0{", 3)), "rows:3: it holds a NUL"},
       {"a,b\n1,2\n", "the format is not recognised"},
       {"[\n" + kMooncake + "]", "one whole object on each line"},
       {std::string("\xff\xfeT\0I\0", 6), "not UTF-8"}};

@@ -96,6 +96,24 @@ TEST_F(TensorFiles, ATraceWrittenElsewhereTakesItsTensorsAlong) {
   EXPECT_THAT(read_logits(std::get<Expected>(copy.operations.at(0)), 2, 1), ElementsAre(3, 4));
 }
 
+TEST_F(TensorFiles, TwoWithOneNameStayApartWhenTakenAlong) {
+  std::string text = kHeader + "}\n";
+  for (const int64_t length : {1, 2}) {
+    write(fmt::format("in/{}/dump", length),
+          safetensors(with(kDump, "lengths", stored<int64_t>("I64", {3}, {length, 2, 0}))));
+    text += fmt::format(R"({{"op":"dumped_attention","file":"{}/dump"}})", length) + "\n";
+  }
+  const Trace trace = read_trace(write("in/trace", text));
+  write_trace(folder_ / "copy.jsonl", trace);
+  for (const Trace& copy :
+       {read_trace(folder_ / "copy.jsonl"), from_string(to_string(trace), folder_ / "in")}) {
+    for (const int32_t index : {0, 1}) {
+      EXPECT_EQ(load(std::get<DumpedCall>(copy.operations.at(index))).call.rows[0].length,
+                index + 1);
+    }
+  }
+}
+
 TEST_F(TensorFiles, AFlashinferIndexGivesTheRowsTheirLengths) {
   const std::string line =
       R"({"definition":"gqa_paged_decode_h4_kv2_d64_ps1","workload":{"axes":{"batch_size":2,)"
@@ -112,6 +130,14 @@ TEST_F(TensorFiles, AFlashinferIndexGivesTheRowsTheirLengths) {
   EXPECT_THAT(with_change("./blob", "../blob"), HasSubstr("outside the trace's folder"));
   EXPECT_THAT(with_change("0.125", "1"), HasSubstr("sm_scale.value is 1"));
   EXPECT_THAT(with_change("gqa_paged", "mla_paged"), HasSubstr("only paged decoding"));
+  EXPECT_THAT(with_change(R"("q":)", R"("logits_soft_cap":30,"q":)"), HasSubstr("no such input"));
+
+  write("blob/last", safetensors({{"x", stored<int32_t>("I32", {2}, {1, 16})}}));
+  const std::string paged =
+      replaced(replaced(line, "_ps1", "_ps16"), R"("q":)",
+               R"("kv_last_page_len":{"path":"blob/last","tensor_key":"x"},"q":)");
+  const auto rows = std::get<AttentionCall>(read_trace(write("w", paged)).operations.at(0)).rows;
+  EXPECT_THAT((std::array{rows.at(0).length, rows.at(1).length}), ElementsAre(6 * 16 + 1, 2 * 16));
 }
 
 const std::string kConfig =

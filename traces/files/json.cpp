@@ -79,6 +79,8 @@ Json::Json(std::shared_ptr<const json> value, std::string name)
     : value_(std::move(value)), name_(std::move(name)) {}
 
 Json Json::parse(std::string_view text) {
+  // The parser would stop there, and a crash often leaves a run of zeros in a file.
+  if (text.find('\0') != std::string_view::npos) throw JsonSyntaxError("it holds a NUL byte");
   Inspector inspector;
   json::sax_parse(text, &inspector);
   return {std::make_shared<const json>(json::parse(text)), ""};

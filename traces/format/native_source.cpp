@@ -42,6 +42,7 @@ std::optional<Operation> NativeSource::read(std::string_view line) {
   }
   last_whole_line_ = lines_.number();
   if (json->at("op").to_text() == schema::kEndName) {
+    if (json->keys().size() > 1) json->refuse("the last line of a recording has no other field");
     ended_ = true;
     return std::nullopt;
   }

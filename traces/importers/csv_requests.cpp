@@ -28,6 +28,7 @@ constexpr std::array kFormats{
 
 constexpr std::string_view kSeparators = ",;\t|";
 constexpr int kMaxTitleLines = 20;
+constexpr size_t kMaxTitleBytes = 1 << 16;
 
 bool is_blank(const Cells& cells) {
   return std::ranges::all_of(cells, [](const std::string& cell) { return cell.empty(); });
@@ -36,11 +37,18 @@ bool is_blank(const Cells& cells) {
 class CsvRequests final : public RequestRows {
  public:
   explicit CsvRequests(const std::filesystem::path& file) : lines_(file) {
+    std::vector<std::string> titles;
     for (int i = 0; i <= kMaxTitleLines; ++i) {
       const std::optional<std::string_view> line = lines_.next();
       if (!line) break;
       if (line->starts_with('{')) lines_.fail("JSON lines may have no other text above them");
-      if (lines_.locate([&] { return find_header(*line); })) return;
+      if (!lines_.locate([&] { return find_header(*line); })) {
+        titles.emplace_back(line->substr(0, kMaxTitleBytes));
+      } else if (std::ranges::any_of(titles, [&](const auto& title) { return is_row(title); })) {
+        lines_.fail("a request stands above this header, where it would be taken for a title");
+      } else {
+        return;
+      }
     }
     throw InputError(file, 1,
                      "the format is not recognised: it is not JSON lines (lockstep, Mooncake, "
@@ -73,6 +81,12 @@ class CsvRequests final : public RequestRows {
       if (!cells) cells = split_cells(line, separator);
       if (cells && take_as_header(*std::move(cells))) return true;
     }
+    return false;
+  }
+
+  [[nodiscard]] bool is_row(std::string_view line) const try {
+    return read(split_cells(line, separator_).value_or(Cells())).prompt_tokens >= 0;
+  } catch (const std::invalid_argument&) {
     return false;
   }
 

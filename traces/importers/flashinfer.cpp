@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <numeric>
@@ -46,6 +47,12 @@ AttentionCall shape_from_name(const Json& definition) {
 }
 
 void check_inputs(const Json& inputs, int32_t head_size) {
+  constexpr std::array kKnown{"q",          "k_cache",          "v_cache", "kv_indptr",
+                              "kv_indices", "kv_last_page_len", "sm_scale"};
+  for (const std::string& name : inputs.keys()) {
+    if (std::ranges::find(kKnown, name) == kKnown.end())
+      inputs.at(name).refuse("no such input is supported");
+  }
   for (const char* tensor : {"q", "k_cache", "v_cache"}) {
     const Json type = inputs.at(tensor).at("type");
     if (type.to_text() != "random") type.refuse("only random tensors are imported");
@@ -119,6 +126,24 @@ class FlashinferSource final : public FileSource {
     return starts;
   }
 
+  void fill_last_pages(const Json& lengths, AttentionCall& call) const {
+    const std::filesystem::path path = resolve_inside(folder_, lengths.at("path").to_text());
+    std::vector<int64_t> used(call.rows.size());
+    if (std::filesystem::exists(path)) {
+      const Safetensors file(path);
+      used = file.read_integers(file.at(lengths.at("tensor_key").to_text(), {std::ssize(used)}));
+      if (std::ranges::min(used) < 1 || std::ranges::max(used) > call.page_size) {
+        file.fail(fmt::format("kv_last_page_len must be from 1 to {}", call.page_size));
+      }
+    } else {
+      for (size_t i = 0; i < used.size(); ++i)
+        used[i] = 1 + random_word(~count_, i) % call.page_size;
+    }
+    for (size_t i = 0; i < used.size(); ++i) {
+      if (call.rows[i].length > 0) call.rows[i].length -= call.page_size - used[i];
+    }
+  }
+
   AttentionCall read(const Json& line) {
     AttentionCall call = shape_from_name(line.at("definition"));
     const Json axes = line.at("workload").at("axes");
@@ -145,6 +170,7 @@ class FlashinferSource final : public FileSource {
       }
       call.rows.push_back(std::move(row));
     }
+    if (const auto lengths = inputs.find("kv_last_page_len")) fill_last_pages(*lengths, call);
     return call;
   }
 

@@ -155,6 +155,8 @@ TEST_F(CommandLine, JobsAndShardsLeaveTheDigestAlone) {
   EXPECT_THAT(shell("lockstep merge shard-[013]"), Ends(3, "missing shard 2/4"));
   EXPECT_THAT(shell("lockstep merge shard-* other"), Ends(2, "different campaigns"));
   EXPECT_THAT(shell("lockstep merge shard-* --out shard-1/"), Ends(2, "would overwrite"));
+  EXPECT_THAT(shell(R"(sed -i 's/"pass"/"fail"/' shard-1/report.json; lockstep merge shard-*)"),
+              Ends(2, "its verdict is damaged"));
 }
 
 TEST_F(CommandLine, TheDefaultCheckPassesAndReachesEverything) {
@@ -211,7 +213,20 @@ TEST_F(CommandLine, ARecordingReplaysUnlessItIsCutOff) {
   ASSERT_THAT(shell("lockstep replay a.jsonl --record recorded"), Ends(0, "PASS"));
   EXPECT_THAT(shell("lockstep replay recorded/a.jsonl"), Ends(0, "PASS"));
   EXPECT_THAT(shell("head -n -1 recorded/a.jsonl >cut && lockstep replay cut"), Ends(3, "its end"));
+  EXPECT_THAT(shell("lockstep replay cut --record b; lockstep replay b/*"), Ends(3, "its end"));
   EXPECT_THAT(shell("lockstep replay a.jsonl --record ."), Ends(2, "would overwrite"));
+  EXPECT_THAT(shell("lockstep replay a.jsonl --record recorded"), Ends(2, "would overwrite"));
+}
+
+TEST_F(CommandLine, ADamagedRecordingIsNoPass) {
+  fs::copy_file(RECORDINGS "/scenario-fp32.jsonl", "a");
+  EXPECT_THAT(shell(R"(sed '3{N;s/\n/\x0/}' a >b; lockstep replay b)"),
+              Ends(2, "b:3: it holds a NUL"));
+  EXPECT_THAT(shell("sed '/recorded\",/p' a >b; lockstep replay b"), Ends(3, "never reached"));
+}
+
+TEST_F(CommandLine, AHostThatIsShortOfMemoryLeavesCasesUndecided) {
+  EXPECT_THAT(shell("ulimit -v 4000000; lockstep check attention --cases 4"), Ends(3, "ulimit -v"));
 }
 
 TEST_F(CommandLine, AnMmaRecordingKeepsItsDevice) {
