@@ -24,14 +24,18 @@ enum class Values : uint8_t {
   kPeaked,         // Tile maxima far apart, so merges rescale and underflow.
   kHuge,           // Near the largest fp16, so scores pass 2^31.
   kVeryLow,        // Every score far below zero.
-  kMinusInfinity,  // With fp16 keys that nothing rotates, whole tiles have no weight.
+  kMinusInfinity,  // Whole tiles have no weight.
   kEqualScores,
   kCancelling,  // Large values that sum to zero, so the order of a sum shows in the rounded output.
   kWide,        // Subnormals and cancellation.
   kNotFinite,
 };
 
-Values any_values() {
+Values any_values(const model::AttentionConfig& config) {
+  // Few configurations can make every score minus infinity, so those must try it often.
+  if (config.cache == model::CacheType::kElement && !is_rotary(config.position) && chance(15)) {
+    return Values::kMinusInfinity;
+  }
   constexpr int kWeights[] = {10, 3, 1, 2, 1, 1, 2, 2, 1};
   return static_cast<Values>(weighted(kWeights));
 }
@@ -66,7 +70,7 @@ AttentionRow any_row(const model::AttentionConfig& config, int32_t length) {
   if (length == 0) return {};
   AttentionRow row{
       .length = length, .keys = any_recipe(1), .values = any_recipe(1), .projected = any_recipe(1)};
-  switch (any_values()) {
+  switch (any_values(config)) {
     case Values::kUnit:
       break;
     case Values::kPeaked:
@@ -83,7 +87,7 @@ AttentionRow any_row(const model::AttentionConfig& config, int32_t length) {
       row.projected.offset = 200;
       break;
     case Values::kMinusInfinity:
-      row.keys.offset = -1e5;
+      row.keys.offset = -3e38F;
       row.projected.offset = 10;
       break;
     case Values::kCancelling:

@@ -90,6 +90,11 @@ class Append final : public rc::state::Command<State, traces::Trace> {
 model::SamplingParams request_sampling(const State& state) {
   const int32_t vocabulary = state.scenario->model.vocabulary;
   model::SamplingParams params = any_sampling(vocabulary);
+  if (chance(state.workload->penalised_percent)) {
+    params.repetition_penalty = between(1.5F, 3.0F);
+    params.frequency_penalty = between(1.0F, 2.0F);
+    return params;
+  }
   if (!chance(state.workload->greedy_percent)) return params;
   return {.temperature = 0, .top_k = params.top_k, .top_p = params.top_p, .seed = params.seed};
 }
@@ -140,6 +145,14 @@ RequestId any_request(const State& state, bool preempted) {
   return one_of(fitting);
 }
 
+// Requests fill the lowest slots first, so a remap to one of those is mostly a swap.
+Operation any_remap(const State& state) {
+  const int32_t lanes = state.scenario->engine.lanes;
+  const auto busy = static_cast<int32_t>(std::ssize(state.live));
+  return traces::Remap{any_request(state, false),
+                       between(0, (chance(50) ? std::min(lanes, busy) : lanes) - 1)};
+}
+
 Operation any_fork(const State& state) {
   const auto parent = state.live.find(any_request(state, chance(15)));
   if (parent == state.live.end()) return traces::Step{};
@@ -171,10 +184,7 @@ Operation any_operation(const State& state) {
   const std::pair<int, std::function<Operation()>> options[] = {
       {std::ssize(state.live) > lanes ? 4 : 16, [&] { return any_admit(state); }},
       {34, [] { return traces::Step{chance(70) ? 1 : between(2, 4)}; }},
-      {pressure ? 5 : 12,
-       [&] {
-         return traces::Remap{any_request(state, false), between(0, lanes - 1)};
-       }},
+      {pressure ? 5 : 12, [&] { return any_remap(state); }},
       {pressure ? 1 : 4, [] { return traces::Compact{}; }},
       {4, [&] { return traces::Retire{any_request(state, chance(25))}; }},
       {pressure ? 2 : 6,

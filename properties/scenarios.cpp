@@ -64,7 +64,8 @@ traces::Trace serving_scenario(uint64_t ordinal) {
                     .max_prompt = one_of({6, 20, 70}),
                     .max_output = one_of({6, 12}),
                     .long_prompt = splits ? between(509, 513) : 0,
-                    .greedy_percent = one_of({0, 0, 60, 90})};
+                    .greedy_percent = one_of({0, 0, 60, 90}),
+                    .penalised_percent = ordinal % 4 == 0 ? 90 : 0};
   if (crowded) {
     workload.first_requests = lanes;
     workload.operations = lanes + 20;

@@ -62,6 +62,7 @@ class Minimiser {
       drop_runs();
       if (recorded) continue;
       join_steps();
+      admit_late();
       drop_pairs();
       simplify(result_.trace, [this](const Edit& edit) { return attempt(edit); });
     }
@@ -118,6 +119,23 @@ class Minimiser {
         if (earlier == trace.operations.rend()) return;
         std::get<traces::Step>(*earlier).count += std::get<traces::Step>(*later).count;
         trace.operations.erase(later);
+      });
+    }
+  }
+
+  // A request that is preempted and resumed may need only to arrive when it was resumed.
+  void admit_late() {
+    for (size_t index = operations().size(); index-- > 1;) {
+      if (!is<traces::Resume>(operations()[index])) continue;
+      attempt([=](Trace& trace) {
+        const auto resume = trace.operations.begin() + index;
+        const auto admit = std::find_if(trace.operations.begin(), resume, [&](const auto& earlier) {
+          return is<traces::Admit>(earlier) && std::get<traces::Admit>(earlier).request ==
+                                                   std::get<traces::Resume>(*resume).request;
+        });
+        if (admit == resume) return;
+        *resume = *admit;
+        trace.operations.erase(admit);
       });
     }
   }

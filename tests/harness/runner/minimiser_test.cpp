@@ -52,6 +52,20 @@ TEST(Minimiser, KeepsOnlyWhatTheFailureNeeds) {
   EXPECT_FALSE(result.out_of_time);
 }
 
+TEST(Minimiser, TurnsAResumptionIntoALateArrival) {
+  const traces::Admit admit{.request = 1, .prompt = {.tokens = {5}}};
+  const Trace trace{{.scenario = traces::Scenario{}},
+                    {admit, traces::Preempt{1}, traces::Evict{}, traces::Resume{1}}};
+  // It fails if the request starts to run after the eviction.
+  const auto fails = [&](const Trace& candidate) {
+    using Operations = std::vector<traces::Operation>;
+    return candidate.operations == trace.operations ||
+           candidate.operations == Operations{traces::Preempt{1}, traces::Evict{}, admit} ||
+           candidate.operations == Operations{traces::Evict{}, admit};
+  };
+  EXPECT_EQ(minimise(trace, fails, 60s).trace.operations.size(), 2);
+}
+
 TEST(Minimiser, FindsTheRowAndTheLeastLengthOfACall) {
   traces::AttentionCall call{
       .config = {.query_heads = 8, .kv_heads = 2}, .page_size = 64, .pages = 99};
