@@ -108,11 +108,11 @@ def cpu_seconds(pid: int) -> float:
     return own + sum(cpu_seconds(int(child)) for child in children)
 
 
-def run_check(name: str) -> Catch | None:
+def run_check(name: str, seed: str) -> Catch | None:
     """Stops the check once it has minimised its first failure."""
     out = SCRATCH / "reports" / name
     shutil.rmtree(out, ignore_errors=True)
-    command: list[str | Path] = [BUILD / "bin/lockstep", "check", "--out", out]
+    command: list[str | Path] = [BUILD / "bin/lockstep", "check", "--seed", seed, "--out", out]
     started = time.monotonic()
     found = None
     with subprocess.Popen(
@@ -147,10 +147,11 @@ def baseline_passes() -> bool:
     return baseline.returncode == 0
 
 
-def require_sound_code_passes(cases: int) -> None:
+def require_sound_code_passes(cases: int, seed: str) -> None:
     """A failure says nothing about a mutant unless the same case passes without it."""
     build()
-    quietly(BUILD / "bin/lockstep", "check", "--cases", str(cases), "--out", SCRATCH / "control")
+    flags = ["--seed", seed, "--cases", str(cases)]
+    quietly(BUILD / "bin/lockstep", "check", *flags, "--out", SCRATCH / "control")
     if not baseline_passes():
         sys.exit("the baseline fails on the unmodified code")
 
@@ -171,14 +172,14 @@ def describe(catch: Catch | None) -> list[str]:
     ]
 
 
-def measure(patches: list[Path]) -> bool:
+def measure(patches: list[Path], seed: str) -> bool:
     print_row("mutant", "source", "finding", "case", "s", "CPU s", "operations", "baseline")
     print_row(*["---"] * 8)
     catches = []
     baseline_catches = 0
     for patch in patches:
         with planted(patch):
-            catch = run_check(patch.stem)
+            catch = run_check(patch.stem, seed)
             missed = baseline_passes()
         source = patch.read_text().splitlines()[1].removeprefix("Source: ")
         print_row(f"`{patch.stem}`", source, *describe(catch), "missed" if missed else "caught")
@@ -195,7 +196,7 @@ def measure(patches: list[Path]) -> bool:
             flush=True,
         )
         cases = max(catch.case for catch in catches) + 1
-        require_sound_code_passes(cases)
+        require_sound_code_passes(cases, seed)
         print(f"The unmodified code passes the baseline and the first {cases} cases.")
     return len(catches) == len(patches)
 
@@ -204,6 +205,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="./run mutants", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")
     parser.add_argument("--sample", type=int, metavar="N", help="run N, chosen by the commit")
+    parser.add_argument("--seed", type=int, default=0, metavar="N", help="the check's; default: 0")
     arguments = parser.parse_args()
 
     known = {patch.stem: patch for patch in sorted(PATCHES.glob("*.patch"))}
@@ -220,7 +222,7 @@ def main() -> int:
         require_all_apply(list(known.values()))
         copy_sources()
         configure()
-        return 0 if measure(patches) else 1
+        return 0 if measure(patches, str(arguments.seed)) else 1
     except subprocess.CalledProcessError as error:
         sys.exit(f"{error.output or ''}failed: {' '.join(map(str, error.cmd))}")
 

@@ -58,6 +58,13 @@ std::string common_traits(const Report& report) {
   }
   if (shared.empty()) return "";
   std::ranges::sort(shared);
+  // A second trait of the same thing, such as "the length is", mostly repeats the first.
+  const auto subject_of = [](const std::string& trait) {
+    return trait.substr(0, trait.find(" is "));
+  };
+  const std::string subject = subject_of(shared.front().second);
+  const auto repeats = [&](const auto& other) { return subject_of(other.second) == subject; };
+  shared.erase(std::remove_if(shared.begin() + 1, shared.end(), repeats), shared.end());
   shared.resize(shared.front().first == 0 ? 1 : std::min<size_t>(shared.size(), 2));
   std::vector<std::string> words;
   words.reserve(shared.size());
