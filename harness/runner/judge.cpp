@@ -1,11 +1,12 @@
 #include "harness/runner/judge.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
 #include <cmath>
 #include <cstring>
+#include <set>
 #include <utility>
 
 #include "reference/numbers.h"
@@ -191,6 +192,19 @@ void Judge::fail(std::string kind, std::string message) {
 
 void Judge::reach(Situation situation, bool occurred) {
   if (occurred) reach(std::string(kSituationNames[static_cast<size_t>(situation)]), 1);
+}
+
+void Judge::date_hazards(size_t count) {
+  if (count <= hazard_dates_.size()) return;
+  std::string date = "noticed before the first step was submitted";
+  if (!verdict_.frames.empty()) {
+    const Frame& frame = verdict_.frames.back();
+    std::set<uint64_t> requests;
+    for (const Occupant& occupant : frame.occupants) requests.insert(occupant.request);
+    date = fmt::format("noticed after step {} was submitted, with request{} {}", frame.step,
+                       requests.size() == 1 ? "" : "s", fmt::join(requests, ", "));
+  }
+  hazard_dates_.resize(count, date);
 }
 
 void Judge::show(Frame frame) {

@@ -60,6 +60,11 @@ class Judge {
   void reach(const std::string& situation, uint64_t count) { verdict_.reached[situation] += count; }
   void show(Frame frame);
 
+  // The simulator knows nothing of steps or requests. Given how many findings it has by now, this
+  // dates the new ones by the latest frame, and `hazard_dates` has a line for each.
+  void date_hazards(size_t count);
+  [[nodiscard]] const std::vector<std::string>& hazard_dates() const { return hazard_dates_; }
+
   // Takes what the device gave. The comparisons do not add to it.
   recorder::Digest& digest() { return digest_; }
 
@@ -70,6 +75,7 @@ class Judge {
 
   Verdict& verdict_;
   recorder::Digest digest_;
+  std::vector<std::string> hazard_dates_;
   std::pair<std::string_view, std::string_view> sides_{"reference", "device"};
 };
 

@@ -148,7 +148,11 @@ Verdict run(traces::TraceSource& source, const RunOptions& options) {
 
   bool explained = false;
   if (sim::control::Simulator* simulator = sim::control::simulator()) {
+    if (source.header().scenario) judge.date_hazards(simulator->finding_count());
     explained = collect_hazards(*simulator, verdict);
+    for (size_t index = 0; index < judge.hazard_dates().size(); ++index) {
+      verdict.findings[index].message += "\n  " + judge.hazard_dates()[index];
+    }
   } else {
     verdict.device_lost = thrown.has_value();
   }

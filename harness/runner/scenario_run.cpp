@@ -216,6 +216,8 @@ class ScenarioRun {
     const uint64_t outputs_before = check_.outputs_submitted();
     if (stopped() || !fault_.persist([&] { return engine_.step(); })) return false;
     engine_.take_outputs();  // The observer has seen them.
+    if (auto* simulator = sim::control::simulator())
+      judge_.date_hazards(simulator->finding_count());
     if (options_.on_progress) options_.on_progress(check_.tokens_done());
 
     // Enough for every lane to write the longest prompt several times over.

@@ -140,6 +140,8 @@ class Simulator {
   // Both hand over what has come up since they were last called. Queued work has not been checked
   // yet, so synchronise first.
   virtual std::vector<Finding> take_findings() = 0;
+  // How many that would give now. It runs no queued work.
+  [[nodiscard]] virtual size_t finding_count() = 0;
   // Unsupported instructions and calls. While there is one, nothing may be called a pass.
   virtual std::vector<std::string> take_unchecked() = 0;
 

@@ -49,7 +49,7 @@ std::string describe(const Actor& actor) {
   text += '\n';
   std::string_view relation = "at";
   for (const SourceFrame& frame : actor.source) {
-    text += fmt::format("    {} {}:{}\n", relation, frame.file, frame.line);
+    text += fmt::format("    {} {}:{}\n", relation, resolve_path(frame.file), frame.line);
     relation = "inlined at";
   }
   if (!actor.opcode.empty()) {

@@ -21,6 +21,7 @@ class Controls final : public control::Simulator {
   std::vector<control::Finding> take_findings() override {
     return Locked()->report.take_findings();
   }
+  size_t finding_count() override { return Locked()->report.findings().all().size(); }
   std::vector<std::string> take_unchecked() override { return Locked()->report.take_unchecked(); }
   void check_leaks() override { Locked()->context().check_leaks(); }
   control::Counters counters() override { return Locked()->counters(); }

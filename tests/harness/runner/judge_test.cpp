@@ -29,6 +29,19 @@ TEST(Judge, ANanEqualsAnyNanAndNothingElse) {
   EXPECT_TRUE(logits_differ(std::numeric_limits<float>::infinity(), kNan));
 }
 
+TEST(Judge, DatesEachHazardByTheStepBeforeItWasNoticed) {
+  Verdict verdict;
+  Judge judge(verdict);
+  judge.date_hazards(1);
+  judge.show({.step = 3, .occupants = {{.request = 7}, {.request = 2}, {.request = 7}}});
+  judge.date_hazards(2);
+  judge.show({.step = 4});
+  judge.date_hazards(2);
+  EXPECT_THAT(judge.hazard_dates(),
+              ElementsAre(HasSubstr("before the first step"),
+                          HasSubstr("step 3 was submitted, with requests 2, 7")));
+}
+
 TEST(Judge, TheLastBitAndTheSignOfZeroCount) {
   EXPECT_TRUE(logits_differ(1, 1.0000001F));
   EXPECT_TRUE(logits_differ(0.0F, -0.0F));
