@@ -22,3 +22,5 @@ lockstep_library(lockstep_kernels
 # A spill fails the build wherever warnings are errors, as they are in CI.
 target_compile_options(lockstep_kernels PRIVATE
   $<$<COMPILE_LANGUAGE:CUDA>:-Xptxas=--warn-on-spills,--warn-on-local-memory-usage>)
+# Machine code with source lines is large, and a bundle has a copy in each test program.
+target_compile_options(lockstep_kernels PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--compress-mode=size>)
