@@ -104,11 +104,11 @@ void LineCheck::check_store() {
   }
 }
 
-// The last block to count itself in may reset the counter. An atomic whose result is dropped cannot
-// tell that it was the last, so there the order was only luck.
+// The last block to count itself in may reset the counter. Only a test of its atomic's result can
+// tell that it was the last: without one, the order was luck.
 bool LineCheck::has_seen_earlier_atomics(const PastAccess& access) const {
   return access.kind == AccessKind::kAtomic &&
-         current_.kernel.sites[access.site].use != ValueUse::kNone;
+         current_.kernel.sites[access.site].use.tested_for_equality;
 }
 
 // The stores of a byte all gave it one value, so coming after any of them is enough.

@@ -119,7 +119,7 @@ void RaceReporter::report(uint32_t slot, const Race& race) {
   BlockState& block = blocks_[slot];
   const Racer& reader = reader_of(race);
   if (race.allocation != nullptr || race.cause != RaceCause::kOtherWarp ||
-      reader.kind != AccessKind::kLoad || kernel.sites[reader.site].use == ValueUse::kControl ||
+      reader.kind != AccessKind::kLoad || kernel.sites[reader.site].use.steers ||
       block.last_effect[reader.moment.warp] > reader.moment.clock) {
     return report_now(race);
   }

@@ -152,8 +152,6 @@ class Simulator {
   // Since the process started. It decodes every kernel, so ask once. It leaves out the kernels of
   // the executable or library that holds the address `except_beside`, if there is one.
   [[nodiscard]] virtual Coverage coverage(const void* except_beside) = 0;
-  // Every kernel in the program, demangled, whether it has run or not.
-  [[nodiscard]] virtual std::vector<std::string> registered_kernels() = 0;
   // The kernels run in this case whose bits hardware need not repeat, each with the reason.
   [[nodiscard]] virtual std::map<std::string, std::string> inexact_kernels() = 0;
 

@@ -21,15 +21,18 @@ struct SourceLocation {
   uint32_t inlined_at = kNoLocation;  // an earlier entry of KernelInfo::locations
 };
 
-// Whether an instruction's result is read, and whether it can decide what runs.
-enum class ValueUse : uint8_t { kNone, kData, kControl };
+// What an instruction's result can come to, through any arithmetic.
+struct ValueUse {
+  bool steers = false;  // It can decide what runs.
+  bool tested_for_equality = false;
+};
 
 // One PTX instruction.
 struct Site {
   std::string opcode;  // with its modifiers: "ld.global.nc.v4.u32"
   uint32_t ptx_line = 0;
   uint32_t location = kNoLocation;  // an index into KernelInfo::locations
-  ValueUse use = ValueUse::kNone;
+  ValueUse use = {};
   std::string address = {};  // equal for instructions of one function that spell an address alike
 };
 

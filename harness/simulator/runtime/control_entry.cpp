@@ -28,9 +28,6 @@ class Controls final : public control::Simulator {
   control::Coverage coverage(const void* except_beside) override {
     return Locked()->coverage(except_beside);
   }
-  std::vector<std::string> registered_kernels() override {
-    return Locked()->registry.kernel_names();
-  }
   std::map<std::string, std::string> inexact_kernels() override {
     return Locked()->context().worker.inexact_kernels();
   }

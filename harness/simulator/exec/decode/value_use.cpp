@@ -8,11 +8,10 @@ namespace {
 
 using Operands = std::span<const ptx::Operand>;
 
-template <typename Visit>
-void for_each_register(Operands operands, const Visit& visit) {
+void collect_registers(Operands operands, std::vector<uint64_t>& registers) {
   for (const ptx::Operand& operand : operands) {
-    if (operand.kind == ptx::OperandKind::kRegister) visit(operand.value);
-    for_each_register(operand.elements, visit);
+    if (operand.kind == ptx::OperandKind::kRegister) registers.push_back(operand.value);
+    collect_registers(operand.elements, registers);
   }
 }
 
@@ -33,36 +32,42 @@ Operands sources_of(const ptx::Statement& statement) {
   return Operands(statement.operands).subspan(result_count(statement));
 }
 
+// Sets `flag` for each statement whose result flows into one of the `pending` registers.
+void mark_sources(const ptx::Body& body, std::vector<uint64_t> pending, bool ValueUse::*flag,
+                  std::vector<ValueUse>& uses) {
+  std::vector<std::vector<size_t>> writers(body.register_bits.size());
+  std::vector<uint64_t> results;
+  for (size_t number = 0; number < body.statements.size(); ++number) {
+    const ptx::Statement& statement = body.statements[number];
+    results.clear();
+    collect_registers(Operands(statement.operands).first(result_count(statement)), results);
+    for (const uint64_t result : results) writers[result].push_back(number);
+  }
+  while (!pending.empty()) {
+    const std::vector<size_t> found = std::exchange(writers[pending.back()], {});
+    pending.pop_back();
+    for (const size_t writer : found) {
+      if (std::exchange(uses[writer].*flag, true)) continue;
+      collect_registers(sources_of(body.statements[writer]), pending);
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<ValueUse> value_uses(const ptx::Body& body) {
-  std::vector<std::vector<size_t>> writers(body.register_bits.size());
-  std::vector<bool> is_read(writers.size());
   std::vector<uint64_t> steering;
-  const auto steer = [&](uint64_t index) { steering.push_back(index); };
-  for (size_t number = 0; number < body.statements.size(); ++number) {
-    const ptx::Statement& statement = body.statements[number];
-    for_each_register(Operands(statement.operands).first(result_count(statement)),
-                      [&](uint64_t index) { writers[index].push_back(number); });
-    for_each_register(sources_of(statement), [&](uint64_t index) { is_read[index] = true; });
-    for_each_register(statement.guard, steer);
-    if (may_steer(statement)) for_each_register(statement.operands, steer);
-  }
-
-  std::vector<ValueUse> uses(body.statements.size(), ValueUse::kNone);
-  for (size_t index = 0; index < writers.size(); ++index) {
-    if (!is_read[index]) continue;
-    for (const size_t writer : writers[index]) uses[writer] = ValueUse::kData;
-  }
-  while (!steering.empty()) {
-    const std::vector<size_t> found = std::exchange(writers[steering.back()], {});
-    steering.pop_back();
-    for (const size_t writer : found) {
-      if (uses[writer] == ValueUse::kControl) continue;
-      uses[writer] = ValueUse::kControl;
-      for_each_register(sources_of(body.statements[writer]), steer);
+  std::vector<uint64_t> compared;
+  for (const ptx::Statement& statement : body.statements) {
+    collect_registers(statement.guard, steering);
+    if (may_steer(statement)) collect_registers(statement.operands, steering);
+    if (statement.opcode.starts_with("setp.eq.") || statement.opcode.starts_with("setp.ne.")) {
+      collect_registers(sources_of(statement), compared);
     }
   }
+  std::vector<ValueUse> uses(body.statements.size());
+  mark_sources(body, std::move(steering), &ValueUse::steers, uses);
+  mark_sources(body, std::move(compared), &ValueUse::tested_for_equality, uses);
   return uses;
 }
 

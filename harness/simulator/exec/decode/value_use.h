@@ -7,7 +7,7 @@
 
 namespace lockstep::sim::exec {
 
-// For each statement, the most that its result can do, on any path through the function.
+// For each statement, what its result can come to, on any path through the function.
 std::vector<ValueUse> value_uses(const ptx::Body& body);
 
 }  // namespace lockstep::sim::exec

@@ -113,10 +113,11 @@ __global__ void flag_never_raised(Buffers b) {
   while (load_acquire(b.flags) == 0) continue;
 }
 
-// Only the result of its own atomic tells a block that the others have counted themselves in.
+// Only a test of its own atomic tells a block that the others have counted themselves in.
 template <bool kBug>
 __global__ void counter_reset(Buffers b) {
   const unsigned before = atomicAdd(b.flags, 1);
+  b.out[before % kItems] = 1;
   if ((kBug ? blockIdx.x : before) == gridDim.x - 1) b.flags[0] = 0;
 }
 
