@@ -18,6 +18,7 @@ using traces::SamplingRow;
 
 // A call with this many draws from one row is there for the distribution, and runs once.
 constexpr size_t kManyDraws = 100;
+constexpr size_t kMovedRows = 64;
 constexpr uint64_t kTokensForInvariance = 200;
 constexpr uint64_t kDrawsForAccuracy = 1000;
 
@@ -154,25 +155,23 @@ class SamplingTrial {
     const AllowedTokens allowed = allowed_in(0);
     if (!hold_to(0, allowed.fault_of_counts(tokens_), tokens_.size())) return;
 
-    // The rows also differ in their index, so only a second call shows what moved the draws.
-    constexpr size_t kRows = 64;
-    if (!allowed.is_unlikely_to_repeat(kRows)) return;
+    // The rows also differ in their index, so only a second call shows what moves the draws.
+    if (!allowed.is_unlikely_to_repeat(kMovedRows)) return;
+    expect_other_draws("another seed", [](SamplingRow& row) { row.sampling.seed ^= 1 << 20; });
+    expect_other_draws("a seed with another high half",
+                       [](SamplingRow& row) { row.sampling.seed ^= int64_t{1} << 40; });
+    expect_other_draws("another position", [](SamplingRow& row) { row.position ^= 1 << 20; });
+  }
+
+  void expect_other_draws(const char* change, void (*apply)(SamplingRow&)) {
     SamplingCall moved = call_;
-    moved.rows.resize(kRows);
-    const bool by_seed = call_.rows[0].sampling.seed != call_.rows[1].sampling.seed;
-    for (SamplingRow& row : moved.rows) {
-      if (by_seed) {
-        row.sampling.seed ^= 1 << 20;
-      } else {
-        row.position ^= 1 << 20;
-      }
-    }
+    moved.rows.resize(kMovedRows);
+    std::ranges::for_each(moved.rows, apply);
     std::vector<int32_t> again;
     const auto work = [&](Rig& rig) { again = launch_in_parts(kernel_, moved, rig); };
     if (trial_.on_device(trial_.header(), work) &&
         std::equal(again.begin(), again.end(), tokens_.begin())) {
-      hold_to(0, fmt::format("and in the next {}, another {} drew the same token", kRows - 1,
-                             by_seed ? "seed" : "position"));
+      hold_to(0, fmt::format("and in the next {}, {} drew the same token", kMovedRows - 1, change));
     }
   }
 

@@ -101,6 +101,9 @@ Result Variant::run(traces::TraceSource& source) const {
     throw std::invalid_argument("a variant runs attention and sampling calls, not scenarios");
   }
   Result result;
+  if (!source.header().recorded_on.empty()) {
+    result.verdict.notes.emplace_back("the recording's digests are not compared with a variant's");
+  }
   uint64_t declined = 0;
   while (runner::first_error(result.verdict) == nullptr) {
     const std::optional<traces::Operation> operation = source.next();

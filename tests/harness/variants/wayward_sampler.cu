@@ -18,6 +18,7 @@ struct Faults {
   bool one_fewer_than_k;
   bool ignores_temperature;
   bool ignores_position;
+  bool cuts_the_seed;
   bool draws_by_row;
   bool draws_by_row_alone;
   bool spins;
@@ -51,7 +52,8 @@ __global__ void sample(lockstep_sampling_call call, int vocabulary, Faults fault
     if (rank < k) total += __expf((logits[token] - best) / temperature);
     sums[token] = total;
   }
-  float target = total * uniform(call.seeds[row] + (faults.draws_by_row ? row << 20 : 0),
+  const uint64_t seed = call.seeds[row] & (faults.cuts_the_seed ? UINT32_MAX : UINT64_MAX);
+  float target = total * uniform(seed + (faults.draws_by_row ? row << 20 : 0),
                                  faults.ignores_position ? 0 : call.positions[row]);
   if (faults.draws_by_row_alone) target = total * uniform(row, 0);
   int token = 0;
@@ -74,13 +76,10 @@ lockstep_status run(const lockstep_sampling_call* call) {
   if (has("declines_late")) return LOCKSTEP_UNSUPPORTED;
   while (has("hangs")) {
   }
-  const Faults faults{has("one_more_than_k"),
-                      has("one_fewer_than_k"),
-                      has("ignores_temperature"),
-                      has("ignores_position"),
-                      has("draws_by_row"),
-                      has("draws_by_row_alone"),
-                      has("spins")};
+  const Faults faults{has("one_more_than_k"),     has("one_fewer_than_k"),
+                      has("ignores_temperature"), has("ignores_position"),
+                      has("cuts_the_seed"),       has("draws_by_row"),
+                      has("draws_by_row_alone"),  has("spins")};
   sample<<<call->shape->rows, 1, 0, call->resources->stream>>>(*call, call->shape->vocabulary,
                                                                faults);
   return LOCKSTEP_OK;
