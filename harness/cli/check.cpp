@@ -165,7 +165,7 @@ class Check {
   properties::Campaign campaign_;
   uint64_t case_limit_;
   uint64_t next_index_;
-  Judge judge_;
+  ReplyJudge judge_;
   Session session_;
   Pool pool_;
   uint64_t failures_ = 0;

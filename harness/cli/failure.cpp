@@ -35,6 +35,7 @@ std::filesystem::path failures_folder(const Options& options) {
 
 void save(Failure& failure, const Options& options) {
   const std::filesystem::path folder = failures_folder(options);
+  // The name must cover the tensors too, and their copies are named by content.
   traces::Trace saved{.header = failure.trace.header};
   for (const traces::Operation& operation : failure.trace.operations) {
     saved.operations.push_back(traces::with_file_in(folder, operation));
@@ -43,7 +44,7 @@ void save(Failure& failure, const Options& options) {
   const std::filesystem::path file =
       folder / fmt::format("{}-{:08x}.jsonl", failure.result.first_failure()->kind,
                            XXH32(text.data(), text.size(), 0));
-  report::write_file(file, text);
+  traces::write_trace(file, failure.trace);
   cite(failure.result, file, options);
 }
 
@@ -53,8 +54,7 @@ void cite(report::Report& result, const std::filesystem::path& file, const Optio
                                     name(options.backend), flags);
   command += running_flags(options);
   // Pasting the command must not replace the report that it came from.
-  const bool is_replay = options.out.filename() == "replay";
-  command += shell_words({"--out", is_replay ? options.out : options.out / "replay"});
+  command += shell_words({"--out", options.out / "replay"});
   for (report::Finding& finding : result.findings) {
     if (!finding.fails()) continue;
     finding.trace = std::filesystem::absolute(file);
@@ -63,7 +63,7 @@ void cite(report::Report& result, const std::filesystem::path& file, const Optio
   }
 }
 
-void shrink(Failure& failure, Seconds budget, const Judge& judge, Session& session,
+void shrink(Failure& failure, Seconds budget, const ReplyJudge& judge, Session& session,
             const Options& options) {
   const report::Finding original = *failure.result.first_failure();
   const Clock::time_point started = Clock::now();

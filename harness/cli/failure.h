@@ -27,7 +27,7 @@ void cite(report::Report& result, const std::filesystem::path& file, const Optio
 
 // Swaps the errors of a saved failure for those of the smallest trace found that gives an error of
 // the first one's kind, and saves that. Candidates run in a worker.
-void shrink(Failure& failure, Seconds budget, const Judge& judge, Session& session,
+void shrink(Failure& failure, Seconds budget, const ReplyJudge& judge, Session& session,
             const Options& options);
 
 // The first error in full, then the kinds of any others.

@@ -29,7 +29,7 @@ std::vector<sim::control::Suppression> suppressions(const Options& options) {
   return sim::control::read_suppressions(options.suppress);
 }
 
-report::Report Judge::judge(const Reply& reply, const std::string& subject) const {
+report::Report ReplyJudge::judge(const Reply& reply, const std::string& subject) const {
   const Message& message = reply.message;
   if (message.type == MessageType::kBadInput) throw std::runtime_error(message.text);
   if (message.type == MessageType::kNoBackend) return {.unchecked = {message.text}};

@@ -14,9 +14,9 @@ namespace lockstep::cli {
 // Empty without --suppress.
 std::vector<sim::control::Suppression> suppressions(const Options& options);
 
-class Judge {
+class ReplyJudge {
  public:
-  explicit Judge(const Options& options)
+  explicit ReplyJudge(const Options& options)
       : suppressions_(suppressions(options)), tests_variant_(!options.variant.empty()) {}
 
   // The report keeps the first error of each kind. A mismatch, a crash or a hung worker cannot be

@@ -18,7 +18,7 @@ constexpr Seconds kDefaultBudget{300};
 
 ExitCode minimise(const Options& options) {
   const std::filesystem::path& file = options.files.front();
-  const Judge judge(options);
+  const ReplyJudge judge(options);
   Session session(options,
                   blank_report(options, "minimise" + import_flags(options) + shell_words({file})));
   Failure failure{.trace = traces::collect(*open_file(file, options).source)};

@@ -58,7 +58,7 @@ std::string status(const Options& options, Session& session, Progress progress) 
 }  // namespace
 
 ExitCode replay(const Options& options) {
-  const Judge judge(options);
+  const ReplyJudge judge(options);
   const std::string files = shell_words({options.files.begin(), options.files.end()});
   Session session(options, blank_report(options, "replay" + import_flags(options) +
                                                      running_flags(options) + files));

@@ -104,6 +104,11 @@ class FlashinferSource final : public FileSource {
     survey.imported = true;
     if (count_ == most_)
       survey.notes.push_back(fmt::format("capped at the first {} workloads", count_));
+    if (without_last_pages_ > 0) {
+      survey.notes.push_back(fmt::format(
+          "{} of {} workloads have no kv_last_page_len file here, so a seed fills their last pages",
+          without_last_pages_, count_));
+    }
     if (without_index_ == 0) return;
     survey.notes.push_back(fmt::format(
         "{} of {} workloads have no index file here, so a seed shares their tokens among the rows",
@@ -126,7 +131,7 @@ class FlashinferSource final : public FileSource {
     return starts;
   }
 
-  void fill_last_pages(const Json& lengths, AttentionCall& call) const {
+  void fill_last_pages(const Json& lengths, AttentionCall& call) {
     const std::filesystem::path path = resolve_inside(folder_, lengths.at("path").to_text());
     std::vector<int64_t> used(call.rows.size());
     if (std::filesystem::exists(path)) {
@@ -136,6 +141,7 @@ class FlashinferSource final : public FileSource {
         file.fail(fmt::format("kv_last_page_len must be from 1 to {}", call.page_size));
       }
     } else {
+      ++without_last_pages_;
       for (size_t i = 0; i < used.size(); ++i)
         used[i] = 1 + random_word(~count_, i) % call.page_size;
     }
@@ -180,6 +186,7 @@ class FlashinferSource final : public FileSource {
   Header header_{.seeds = {.schedule = 1, .junk = 1}};
   int64_t count_ = 0;
   int64_t without_index_ = 0;
+  int64_t without_last_pages_ = 0;
 };
 
 }  // namespace
