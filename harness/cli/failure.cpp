@@ -44,7 +44,7 @@ void save(Failure& failure, const Options& options) {
   const std::filesystem::path file =
       folder / fmt::format("{}-{:08x}.jsonl", failure.result.first_failure()->kind,
                            XXH32(text.data(), text.size(), 0));
-  traces::write_trace(file, failure.trace);
+  report::write_file(file, text);
   cite(failure.result, file, options);
 }
 

@@ -6,6 +6,16 @@
 #include <cctype>
 
 namespace lockstep::cli {
+namespace {
+
+std::string variant_flags(const Options& options) {
+  if (options.variant.empty()) return "";
+  std::string flags = shell_words({"--variant", options.variant});
+  for (const std::string& promise : options.promises) flags += " --promise " + promise;
+  return flags + (options.strict ? " --strict" : "");
+}
+
+}  // namespace
 
 std::string shell_quoted(const std::string& word) {
   const auto plain = [](unsigned char character) {
@@ -36,13 +46,6 @@ std::string import_flags(const Options& options) {
   if (options.requests) flags += fmt::format(" --requests {}", *options.requests);
   if (options.max_output) flags += fmt::format(" --max-output {}", *options.max_output);
   return flags + device_flag(options);
-}
-
-std::string variant_flags(const Options& options) {
-  if (options.variant.empty()) return "";
-  std::string flags = shell_words({"--variant", options.variant});
-  for (const std::string& promise : options.promises) flags += " --promise " + promise;
-  return flags + (options.strict ? " --strict" : "");
 }
 
 std::string running_flags(const Options& options) {

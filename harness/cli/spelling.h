@@ -12,7 +12,6 @@ std::string shell_quoted(const std::string& word);
 // Each of these puts a space before every word, and is empty if there is none.
 std::string shell_words(const std::vector<std::string>& words);
 std::string device_flag(const Options& options);
-std::string variant_flags(const Options& options);
 // The flags that decide which trace a file stands for.
 std::string import_flags(const Options& options);
 // The flags that a saved trace needs to run as it did.

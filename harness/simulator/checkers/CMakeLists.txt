@@ -5,7 +5,4 @@ lockstep_library(lockstep_sim_checkers
           race_report.cpp traffic.cpp unwritten_checker.cpp written_bytes.cpp
   USES lockstep_sim_events lockstep_sim_memory)
 # Every memory instruction of a simulated kernel passes through here.
-target_compile_options(lockstep_sim_checkers PRIVATE -O2 -fno-semantic-interposition)
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  target_compile_options(lockstep_sim_checkers PRIVATE -march=x86-64-v3)
-endif()
+target_compile_options(lockstep_sim_checkers PRIVATE -O2 -fno-semantic-interposition -march=x86-64-v3)
