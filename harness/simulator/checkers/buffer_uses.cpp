@@ -9,7 +9,7 @@ ByteRange addresses_of(const Allocation& allocation) {
 
 TouchedBytes take(BufferUse::Touched& touched, const Allocation& allocation) {
   if (touched.bytes.empty()) return {};
-  TouchedBytes taken{touched.bytes.ranges(addresses_of(allocation)), touched.first_site};
+  TouchedBytes taken{touched.bytes.ranges(addresses_of(allocation)), &touched.threads};
   for (ByteRange& range : taken.ranges) {
     range = {range.begin - allocation.address, range.end - allocation.address};
   }
@@ -23,6 +23,7 @@ BufferUse& BufferUses::begin_use(Allocation& allocation) {
   if (in_use_ == uses_.size()) uses_.push_back(std::make_unique<BufferUse>());
   BufferUse& use = *uses_[in_use_++];
   use.allocation = &allocation;
+  for (auto* touched : {&use.reads, &use.writes, &use.atomics}) touched->threads.clear();
   use.history.reset(addresses_of(allocation));
   return use;
 }

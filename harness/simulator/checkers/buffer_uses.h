@@ -9,6 +9,7 @@
 #include "harness/simulator/checkers/access_history.h"
 #include "harness/simulator/checkers/buffer_shadow.h"
 #include "harness/simulator/checkers/byte_set.h"
+#include "harness/simulator/checkers/first_touches.h"
 #include "harness/simulator/checkers/footprint.h"
 
 namespace lockstep::sim {
@@ -16,14 +17,13 @@ namespace lockstep::sim {
 struct BufferUse {
   struct Touched {
     ByteSet bytes;
-    SiteId first_site = 0;
+    FirstTouches threads;
   };
 
-  void touch(const Access& access) {
+  void touch(const Access& access, const LaunchContext& context) {
     const AccessKind kind = access.event.kind;
     Touched& touched = is_atomic(kind) ? atomics : is_store(kind) ? writes : reads;
-    if (touched.bytes.empty()) touched.first_site = access.event.site;
-    touched.bytes.insert(access.anchor, *access.shape);
+    if (touched.bytes.insert(access.anchor, *access.shape)) touched.threads.add(access, context);
   }
 
   Allocation* allocation = nullptr;

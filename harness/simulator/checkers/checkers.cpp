@@ -114,7 +114,7 @@ class AllCheckers final : public Checkers {
       if (access.allocation == nullptr) return false;
       BufferShadow& shadow = shadow_of(*access.allocation);
       BufferUse& use = uses_.of(*access.allocation, shadow);
-      use.touch(access);
+      use.touch(access, context_);
       unwritten_.check_global(access, shadow.written);
       history = &use.history;
     }

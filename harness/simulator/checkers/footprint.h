@@ -3,10 +3,11 @@
 #include <cstdint>
 #include <vector>
 
-#include "harness/simulator/events/kernel_info.h"
 #include "harness/simulator/memory/allocation.h"
 
 namespace lockstep::sim {
+
+class FirstTouches;
 
 // The bytes from `begin` up to, but not including, `end`.
 struct ByteRange {
@@ -18,7 +19,7 @@ struct ByteRange {
 
 struct TouchedBytes {
   std::vector<ByteRange> ranges;  // offsets in the allocation: sorted, disjoint, exact to the byte
-  SiteId first_site = 0;          // the first instruction that touched any of them
+  const FirstTouches* threads = nullptr;  // lasts until the next launch
 };
 
 // What one launch did to one allocation.

@@ -77,9 +77,6 @@ struct Origin {
   const std::string* kernel = nullptr;  // demangled; the registry keeps it for good
   int stream = kNoStream;               // created streams count from 1
   bool in_graph = false;
-  // Of a kernel that has run: its first instruction to use the buffer in question in that way.
-  const KernelInfo* code = nullptr;
-  SiteId site = 0;
 
   // Such as "cudaMemcpyAsync" or "kernel scale".
   [[nodiscard]] std::string subject() const;

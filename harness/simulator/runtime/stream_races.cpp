@@ -15,30 +15,40 @@ bool conflict(Use first, Use second) {
   return first != second || (first != Use::kRead && first != Use::kAtomic);
 }
 
-Actor actor(const Origin& origin, Use use) {
+// One side of a race.
+struct Party {
+  const Origin& origin;
+  Use use;
+  const FirstTouches* threads;
+};
+
+Actor actor(const Party& party, uint64_t address) {
   constexpr std::array kNouns = {"read", "write", "atomic update", "allocation", "free"};
-  return {.action = fmt::format("{} by {}", kNouns.at(static_cast<size_t>(use)), origin.describe()),
-          .source = origin.code == nullptr ? std::vector<SourceFrame>{}
-                                           : source_chain(*origin.code, origin.site)};
+  Actor actor =
+      party.threads == nullptr ? Actor{} : party.threads->thread_at(address).value_or(Actor{});
+  actor.action =
+      fmt::format("{} by {}", kNouns.at(static_cast<size_t>(party.use)), party.origin.describe());
+  return actor;
 }
 
-control::Access access(const Origin& origin, Use use, ByteRange offsets) {
-  return {origin.actor(), origin.subject(), use != Use::kRead, offsets.begin, offsets.end};
+control::Access access(const Party& party, ByteRange offsets) {
+  return {party.origin.actor(), party.origin.subject(), party.use != Use::kRead, offsets.begin,
+          offsets.end};
 }
 
-Finding race(const Origin& later, Use later_use, const Origin& earlier, Use earlier_use) {
+Finding race(const Party& later, const Party& earlier, uint64_t address) {
   Finding finding = {.kind = FindingKind::kStreamRace,
-                     .actors = {actor(later, later_use), actor(earlier, earlier_use)}};
+                     .actors = {actor(later, address), actor(earlier, address)}};
   // Sorted, so that the finding is the same whichever of the two ran first.
-  std::array origins = {&later, &earlier};
+  std::array origins = {&later.origin, &earlier.origin};
   std::ranges::sort(origins, {}, &Origin::subject);
   for (const Origin* origin : origins) {
     if (origin->kernel != nullptr && finding.kernel.empty()) finding.kernel = *origin->kernel;
   }
-  if (later_use == Use::kFree) {
+  if (later.use == Use::kFree) {
     finding.kind = FindingKind::kUseAfterFree;
     finding.message = fmt::format("{} frees memory that {} may still use: nothing orders them",
-                                  later.subject(), earlier.subject());
+                                  later.origin.subject(), earlier.origin.subject());
   } else {
     finding.message = fmt::format("{} and {} use the same bytes, and no event orders their streams",
                                   origins[0]->subject(), origins[1]->subject());
@@ -54,30 +64,46 @@ std::string describe_bytes(const Allocation& buffer, ByteRange range) {
 }
 
 void StreamRaces::check(const Operation& operation, const Allocation& buffer,
-                        std::span<const ByteRange> offsets, Use use, const History& history) {
+                        std::span<const ByteRange> offsets, Use use, const FirstTouches* threads,
+                        const History& history) {
   const uint64_t ordered_ticks = operation.after[history.track];
   if (history.last_tick <= ordered_ticks || !conflict(use, history.use)) return;
   bool reported = false;
   for (const ByteRange range : offsets) {
     history.visits.for_each_overlap(range, [&](ByteRange overlap, const Visit& visit) {
       if (visit.tick <= ordered_ticks || std::exchange(reported, true)) return;
-      Finding finding = race(operation.origin, use, visit.origin, history.use);
+      const Party later = {operation.origin, use, threads};
+      const Party earlier = {visit.origin, history.use, visit.threads.get()};
+      Finding finding = race(later, earlier, buffer.address + overlap.begin);
       finding.buffer =
           describe_bytes(buffer, {buffer.address + overlap.begin, buffer.address + overlap.end});
-      report_.add_hazard(std::move(finding), access(visit.origin, history.use, overlap),
-                         access(operation.origin, use, range));
+      report_.add_hazard(std::move(finding), access(earlier, overlap), access(later, range));
     });
   }
 }
 
+// A copy that outlasts its launch. The oldest are emptied, so that a long run's memory stays flat.
+std::shared_ptr<const FirstTouches> StreamRaces::keep(const FirstTouches& threads) {
+  constexpr uint64_t kMaxKeptLines = 2 * FirstTouches::kMaxLines;
+  constexpr uint64_t kOverheadLines = 32;
+  while (!kept_.empty() &&
+         (kept_.front().use_count() == 1 || kept_lines_ + threads.lines() > kMaxKeptLines)) {
+    kept_lines_ -= kept_.front()->lines() + kOverheadLines;
+    *kept_.front() = {};
+    kept_.pop_front();
+  }
+  kept_lines_ += threads.lines() + kOverheadLines;
+  return kept_.emplace_back(std::make_shared<FirstTouches>(threads));
+}
+
 void StreamRaces::on_use(const Operation& operation, const Allocation& buffer,
-                         std::span<const ByteRange> offsets, Use use) {
+                         std::span<const ByteRange> offsets, Use use, const FirstTouches* threads) {
   if (offsets.empty()) return;
   std::vector<History>& histories = histories_[&buffer];
   History* own = nullptr;
   for (History& history : histories) {
     if (history.track != operation.epoch.track) {
-      check(operation, buffer, offsets, use, history);
+      check(operation, buffer, offsets, use, threads, history);
     } else if (history.use == use) {
       own = &history;
     }
@@ -89,9 +115,10 @@ void StreamRaces::on_use(const Operation& operation, const Allocation& buffer,
     own->visits = {};
   }
   own->last_tick = operation.epoch.tick;
-  for (const ByteRange range : offsets) {
-    own->visits.assign(range, {.tick = operation.epoch.tick, .origin = operation.origin});
-  }
+  const Visit visit = {.tick = operation.epoch.tick,
+                       .origin = operation.origin,
+                       .threads = threads == nullptr ? nullptr : keep(*threads)};
+  for (const ByteRange range : offsets) own->visits.assign(range, visit);
 }
 
 void StreamRaces::on_use(const Operation& operation, const Allocation& buffer, const Region& region,
@@ -108,7 +135,7 @@ void StreamRaces::on_free(const Operation& operation, const Allocation& buffer) 
   if (histories.empty()) return;
   const ByteRange whole = {0, buffer.size_bytes};
   for (const History& history : histories.mapped()) {
-    check(operation, buffer, {&whole, 1}, Use::kFree, history);
+    check(operation, buffer, {&whole, 1}, Use::kFree, nullptr, history);
   }
 }
 

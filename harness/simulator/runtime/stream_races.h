@@ -1,10 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
+#include <memory>
 #include <span>
 #include <unordered_map>
 #include <vector>
 
+#include "harness/simulator/checkers/first_touches.h"
 #include "harness/simulator/memory/allocation.h"
 #include "harness/simulator/runtime/range_map.h"
 #include "harness/simulator/runtime/report.h"
@@ -21,9 +24,9 @@ class StreamRaces {
   StreamRaces(const Scheduler& scheduler, Report& report)
       : scheduler_(scheduler), report_(report) {}
 
-  // `operation` is running now.
+  // `operation` is running now. Only a kernel has `threads`.
   void on_use(const Operation& operation, const Allocation& buffer,
-              std::span<const ByteRange> offsets, Use use);
+              std::span<const ByteRange> offsets, Use use, const FirstTouches* threads = nullptr);
   void on_use(const Operation& operation, const Allocation& buffer, const Region& region, Use use);
   // `operation` need not be a queued one: the host's own frees have no epoch.
   void on_free(const Operation& operation, const Allocation& buffer);
@@ -32,6 +35,7 @@ class StreamRaces {
   struct Visit {
     uint64_t tick = 0;
     Origin origin;
+    std::shared_ptr<const FirstTouches> threads;
   };
 
   // The latest use of one kind by one track, for each byte of a buffer. Whatever is ordered after
@@ -44,12 +48,16 @@ class StreamRaces {
   };
 
   void check(const Operation& operation, const Allocation& buffer,
-             std::span<const ByteRange> offsets, Use use, const History& history);
+             std::span<const ByteRange> offsets, Use use, const FirstTouches* threads,
+             const History& history);
+  std::shared_ptr<const FirstTouches> keep(const FirstTouches& threads);
 
   const Scheduler& scheduler_;
   Report& report_;
   std::unordered_map<const Allocation*, std::vector<History>> histories_;
   std::vector<ByteRange> rows_;
+  std::deque<std::shared_ptr<FirstTouches>> kept_;  // oldest first
+  uint64_t kept_lines_ = 0;
 };
 
 // Such as "bytes 0 to 63 of device buffer #3 (4096 bytes)".

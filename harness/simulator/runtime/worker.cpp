@@ -129,7 +129,7 @@ void Worker::perform(Operation& operation) {
   }
 }
 
-void Worker::run(Operation& operation, KernelWork& work) {
+void Worker::run(const Operation& operation, KernelWork& work) {
   work.launch.parameters = work.parameters;
   work.launch.observer = checkers_.get();
   memory_.on_host_buffer_found = [this](const Allocation& buffer) { pinned_.lift(buffer); };
@@ -144,7 +144,6 @@ void Worker::run(Operation& operation, KernelWork& work) {
         "it has .approx instructions, or float adds or multiplies without .rn";
   }
   check_outcome(operation, outcome);
-  operation.origin.code = &kernel_info(*work.kernel);
   check_footprint(operation);
 }
 
@@ -164,7 +163,7 @@ void Worker::check_outcome(const Operation& operation, const LaunchOutcome& outc
                           .actors = outcome.actors});
 }
 
-void Worker::check_footprint(Operation& operation) {
+void Worker::check_footprint(const Operation& operation) {
   for (const Footprint& footprint : checkers_->take_footprint()) {
     const Allocation& buffer = *footprint.allocation;
     if (buffer.kind == MemoryKind::kDevice && buffer.device != operation.device &&
@@ -179,8 +178,7 @@ void Worker::check_footprint(Operation& operation) {
            .buffer = buffer.name()});
     }
     const auto check = [&](const TouchedBytes& touched, Use use) {
-      operation.origin.site = touched.first_site;
-      races_.on_use(operation, buffer, touched.ranges, use);
+      races_.on_use(operation, buffer, touched.ranges, use, touched.threads);
     };
     check(footprint.reads, Use::kRead);
     check(footprint.writes, Use::kWrite);

@@ -46,13 +46,13 @@ class Worker {
   std::set<std::pair<int, int>> peer_access;  // (device, whose memory its kernels may use)
 
  private:
-  void run(Operation& operation, KernelWork& work);
+  void run(const Operation& operation, KernelWork& work);
   void run(const Operation& operation, const CopyWork& work);
   void run(const Operation& operation, const FillWork& work);
   void run(const Operation& operation, const HostWork& work);
   void run(const Operation& operation, const AllocateWork& work);
   void run(const Operation& operation, const FreeWork& work);
-  void check_footprint(Operation& operation);
+  void check_footprint(const Operation& operation);
   void check_outcome(const Operation& operation, const LaunchOutcome& outcome);
   [[nodiscard]] bool is_gone(const Allocation* buffer) const;
 

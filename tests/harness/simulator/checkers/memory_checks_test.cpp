@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "fake_launch.h"
+#include "harness/simulator/checkers/first_touches.h"
 
 namespace lockstep::sim {
 namespace {
@@ -125,18 +126,50 @@ TEST_F(Unwritten, SharedMemoryStartsAfreshInEachBlock) {
 
 TEST_F(Footprints, AreExactMergedAndOfOneLaunch) {
   const uint64_t data = buffer(1 << 20);
-  load({.lanes = kAllLanes, .address = data + 8192, .size = 16, .stride = 16, .site = 3});
+  load({.lanes = kAllLanes, .address = data + 8192, .size = 16, .stride = 16});
   load({.lanes = kAllLanes, .address = data + 7680, .size = 16, .stride = 16});
   store({.lanes = 0b11, .address = data + 1, .size = 1, .stride = 2});
   atomic({.address = data + 64});
   const std::vector<Footprint> footprint = relaunch();
   ASSERT_EQ(footprint.size(), 1);
   EXPECT_THAT(footprint[0].reads.ranges, ElementsAre(ByteRange{7680, 8704}));
-  EXPECT_EQ(footprint[0].reads.first_site, 3);
   EXPECT_THAT(footprint[0].writes.ranges, ElementsAre(ByteRange{1, 2}, ByteRange{3, 4}));
   EXPECT_THAT(footprint[0].atomics.ranges, ElementsAre(ByteRange{64, 68}));
   load({.address = data});
   EXPECT_THAT(relaunch().at(0).reads.ranges, ElementsAre(ByteRange{0, 4}));
+}
+
+// Such as "block 1, thread 35, line 4".
+std::string first_to_touch(const TouchedBytes& touched, uint64_t address) {
+  const std::optional<Actor> actor = touched.threads->thread_at(address);
+  if (!actor) return "nobody";
+  return "block " + std::to_string(actor->block.value_or(Dim3{}).x) + ", thread " +
+         std::to_string(actor->thread.value_or(Dim3{}).x) + ", line " +
+         std::to_string(actor->source.at(0).line);
+}
+
+TEST_F(Footprints, KnowTheFirstThreadAndLineToTouchEachByte) {
+  const uint64_t data = buffer();
+  load({.lanes = kAllLanes, .address = data, .stride = 8, .site = 1});
+  load({.warp = {1, 2}, .lanes = kAllLanes, .address = data + 252, .stride = -4, .site = 2});
+  const TouchedBytes reads = relaunch().at(0).reads;
+  EXPECT_EQ(first_to_touch(reads, data + 131), "block 0, thread 16, line 2");
+  EXPECT_EQ(first_to_touch(reads, data + 132), "block 1, thread 94, line 3");
+  EXPECT_EQ(first_to_touch(reads, data + 4), "nobody");
+  load({.address = data + 4});
+  EXPECT_EQ(first_to_touch(relaunch().at(0).reads, data + 131), "nobody");
+}
+
+TEST_F(Footprints, StayExactPastTheLimitOfNamedThreads) {
+  const uint64_t named_bytes = FirstTouches::kMaxLines * kLineBytes;
+  const uint64_t data = buffer(named_bytes + 1024);
+  for (uint64_t offset = 0; offset <= named_bytes; offset += 1024) {
+    load({.lanes = kAllLanes, .address = data + offset, .size = 32, .stride = 32});
+  }
+  const TouchedBytes reads = relaunch().at(0).reads;
+  EXPECT_THAT(reads.ranges, ElementsAre(ByteRange{0, named_bytes + 1024}));
+  EXPECT_EQ(first_to_touch(reads, data + named_bytes - 1), "block 0, thread 31, line 1");
+  EXPECT_EQ(first_to_touch(reads, data + named_bytes), "nobody");
 }
 
 TEST_F(Barriers, WarpsAtDifferentInstructionsDiverge) {

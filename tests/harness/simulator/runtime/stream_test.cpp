@@ -1,4 +1,6 @@
 // When work runs, what the host sees meanwhile, and which work races.
+#include <gmock/gmock.h>
+
 #include <algorithm>
 #include <array>
 #include <bitset>
@@ -11,6 +13,7 @@ namespace lockstep::sim::testing_kernels {
 namespace {
 
 using control::StreamPolicy;
+using testing::HasSubstr;
 using Streams = OnSimulator;
 
 constexpr std::array kPolicies = {StreamPolicy::kSeeded, StreamPolicy::kLazy, StreamPolicy::kEager};
@@ -65,6 +68,39 @@ TEST_F(Streams, ARaceNamesTheBufferAndBothSides) {
             "  buffer bytes 8 to 15 of device buffer #1 'page table' (256 bytes)\n"
             "  read by cudaMemcpyAsync on stream 2\n"
             "  write by cudaMemsetAsync on stream 1");
+}
+
+TEST_F(Streams, ARaceOfKernelsNamesTheThreadOfEachThatTouchedTheBytes) {
+  for (const StreamPolicy policy : kPolicies) {
+    simulator->configure({.stream_policy = policy});
+    int* data = device_ints();
+    cudaMemset(data, 0, kBytes);
+    cudaDeviceSynchronize();
+    set_every_other(data, 1, kCount / 2, new_stream());
+    add(device_ints(), data + 41, 1, 2, new_stream());
+    cudaDeviceSynchronize();
+    const auto findings = simulator->take_findings();
+    ASSERT_EQ(findings.size(), 1U);
+    EXPECT_THAT(findings[0].message, HasSubstr("bytes 168 to 171"));
+    EXPECT_THAT(findings[0].message, HasSubstr("set_kernel on stream 1, thread (21,0,0), block"));
+    EXPECT_THAT(findings[0].message, HasSubstr("add_kernel on stream 2, thread (1,0,0), block"));
+  }
+}
+
+TEST_F(Streams, ARaceWithAVeryOldLaunchIsFoundWithoutItsThread) {
+  constexpr size_t kLaunches = 70'000;
+  simulator->configure({.stream_policy = StreamPolicy::kEager});
+  int* data = nullptr;
+  cudaMalloc(reinterpret_cast<void**>(&data), kLaunches * sizeof(int));
+  cudaStream_t writer = new_stream();
+  for (size_t index = 0; index < kLaunches; ++index) set(data + index, 1, 1, writer);
+  for (const size_t index : {size_t{0}, kLaunches - 60'000}) {
+    cudaMemsetAsync(data + index, 0, sizeof(int), new_stream());
+    const auto findings = simulator->take_findings();
+    ASSERT_EQ(findings.size(), 1U);
+    EXPECT_EQ(findings[0].kind, "stream-race");
+    EXPECT_EQ(findings[0].message.find("thread (") != std::string::npos, index != 0);
+  }
 }
 
 TEST_F(Streams, ADownloadIsJunkUntilTheHostKnowsOfIt) {

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "harness/simulator/checkers/access.h"
+#include "harness/simulator/checkers/launch_context.h"
+
+namespace lockstep::sim {
+
+// Which thread of a launch was the first to touch each byte of a buffer. A race between streams
+// shows only after both launches have ended, and this lets it name their threads.
+class FirstTouches {
+ public:
+  // Accesses past this many lines are not recorded. A line counts once for each access to it.
+  static constexpr uint64_t kMaxLines = uint64_t{1} << 20;
+
+  void add(const Access& access, const LaunchContext& context) {
+    if (lines_ >= kMaxLines) return;
+    if (lines_ == 0) launch_ = context.launch();
+    lines_ += access.shape->pieces.size();
+    const MemoryEvent& event = access.event;
+    touches_.push_back({.shape = access.shape,
+                        .anchor = access.anchor,
+                        .block = context.block(event.warp.slot).index,
+                        .warp = event.warp.index,
+                        .site = event.site});
+  }
+
+  void clear() {
+    touches_.clear();
+    lines_ = 0;
+  }
+
+  [[nodiscard]] uint64_t lines() const { return lines_; }
+
+  // Without its action. Empty if no recorded access holds the byte.
+  [[nodiscard]] std::optional<Actor> thread_at(uint64_t address) const;
+
+ private:
+  struct Touch {
+    SharedShape shape;
+    uint64_t anchor;
+    uint64_t block;
+    uint32_t warp;
+    SiteId site;
+  };
+
+  LaunchEvent launch_;
+  std::vector<Touch> touches_;
+  uint64_t lines_ = 0;
+};
+
+}  // namespace lockstep::sim
