@@ -16,7 +16,7 @@ enum class Stream : uint32_t { kWords = 1, kTokens = 2, kWeightSeeds = 3 };
 
 using Words = std::array<uint32_t, 4>;
 
-Words philox(Stream stream, uint64_t seed, uint64_t counter) {
+[[gnu::always_inline]] inline Words philox(Stream stream, uint64_t seed, uint64_t counter) {
   const auto low = [](uint64_t x) { return static_cast<uint32_t>(x); };
   const auto words =
       r123::Philox4x32()({{low(counter), low(counter >> 32), 0, static_cast<uint32_t>(stream)}},
@@ -48,10 +48,30 @@ float shape(Distribution distribution, uint32_t word) {
   return 0;
 }
 
-// A zero offset is not added, because that would lose the negative zeros.
-float value_of(const Recipe& recipe, uint32_t word) {
-  const float scaled = shape(recipe.distribution, word) * recipe.scale;
-  return recipe.offset == 0 ? scaled : scaled + recipe.offset;
+// The distribution is a constant, so that the loops are vectorised.
+template <Distribution kDistribution>
+void shape_all(const uint32_t* words, float scale, float offset, std::span<float> out) {
+  for (size_t i = 0; i < out.size(); ++i) out[i] = shape(kDistribution, words[i]) * scale;
+  // A zero offset is not added, because that would lose the negative zeros.
+  if (offset == 0) return;
+  for (float& value : out) value += offset;
+}
+
+auto shaper_of(Distribution distribution) {
+  using enum Distribution;
+  switch (distribution) {
+    case kUniform:
+      return shape_all<kUniform>;
+    case kNormal:
+      return shape_all<kNormal>;
+    case kLevels:
+      return shape_all<kLevels>;
+    case kWide:
+      return shape_all<kWide>;
+    case kFlat:
+      break;
+  }
+  return shape_all<kFlat>;
 }
 
 // Weights need no particular rounding, so this cuts toward zero. None is near fp16's largest.
@@ -130,10 +150,15 @@ void fill(const Recipe& recipe, uint64_t first, std::span<float> out) {
   }
   for (size_t done = 0; done < out.size();) {
     const uint64_t index = first + done;
-    const Words words = philox(Stream::kWords, recipe.seed, index / 4);
-    for (size_t i = index % 4; i < words.size() && done < out.size(); ++i) {
-      out[done++] = value_of(recipe, words[i]);
+    std::array<uint32_t, 256> words;
+    const size_t skipped = index % 4;
+    const size_t count = std::min(words.size() - skipped, out.size() - done);
+    for (size_t i = 0; i * 4 < skipped + count; ++i) {
+      std::ranges::copy(philox(Stream::kWords, recipe.seed, index / 4 + i), &words[i * 4]);
     }
+    shaper_of(recipe.distribution)(&words[skipped], recipe.scale, recipe.offset,
+                                   out.subspan(done, count));
+    done += count;
   }
   for (const Recipe::Override& named : recipe.overrides) {
     if (named.index < first || named.index - first >= out.size()) continue;

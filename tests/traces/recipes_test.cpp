@@ -57,6 +57,15 @@ TEST(Recipes, GiveTheSameElementsInAnyPieces) {
   }
 }
 
+TEST(Recipes, GiveTheSameElementsInALongPieceAsOneByOne) {
+  const Recipe recipe{.seed = 3};
+  for (uint64_t first = 0; first < 4; ++first) {
+    std::vector<float> piece(1000);
+    fill(recipe, first, piece);
+    for (size_t i = 0; i < piece.size(); ++i) ASSERT_EQ(piece[i], element(recipe, first + i)) << i;
+  }
+}
+
 TEST(Recipes, HaveTheirStatedShapes) {
   const auto draw = [](Distribution distribution) { return expand({distribution, 1, 2}, 50'000); };
   double sum = 0;
