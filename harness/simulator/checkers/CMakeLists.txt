@@ -5,4 +5,5 @@ lockstep_library(lockstep_sim_checkers
           race_checker.cpp race_report.cpp traffic.cpp unwritten_checker.cpp written_bytes.cpp
   USES lockstep_sim_events lockstep_sim_memory)
 # Every memory instruction of a simulated kernel passes through here.
-target_compile_options(lockstep_sim_checkers PRIVATE -O2 -fno-semantic-interposition -march=x86-64-v3)
+target_compile_options(lockstep_sim_checkers PRIVATE -O2 -fno-semantic-interposition -march=x86-64-v3
+  "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")

@@ -5,17 +5,30 @@
 #include <cassert>
 #include <limits>
 
+#include "harness/simulator/memory/junk.h"
+
 namespace lockstep::sim {
 namespace {
+
+constexpr std::array<uint32_t, kWarpSize> kLaneFactors = [] {
+  std::array<uint32_t, kWarpSize> factors{};
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    factors[lane] = static_cast<uint32_t>(scramble(lane)) | 1;
+  }
+  return factors;
+}();
 
 uint64_t hash_of(const MemoryEvent& event) {
   constexpr uint64_t kOdd = 0x9e3779b97f4a7c15;
   const uint64_t anchor = anchor_of(event);
-  uint64_t hash = (uint64_t{event.active} << 32 | event.size_bytes) + event.used_bytes * kOdd;
-  for (const uint32_t lane : Lanes(event.active)) {
-    hash = std::rotl(hash, 7) + (event.addresses[lane] - anchor);
+  // No lane's term waits for another's, so the loop is vectorised.
+  uint32_t offsets = 0;
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    const auto offset = static_cast<uint32_t>(event.addresses[lane] - anchor);
+    offsets += offset * kLaneFactors[lane] & select_lane(event.active, lane);
   }
-  hash *= kOdd;
+  uint64_t hash = (uint64_t{event.active} << 32 | event.size_bytes) + event.used_bytes * kOdd;
+  hash = (hash * kOdd + offsets) * kOdd;
   return (hash ^ hash >> 32) * kOdd;
 }
 

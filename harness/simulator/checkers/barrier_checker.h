@@ -66,11 +66,14 @@ class BarrierChecker {
       warp.advances.push_back({event.site, event.active});
       return;
     }
+    const SiteId site = event.site;
+    const LaneMask active = event.active;
     LaneMask advanced = 0;
     for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      const SiteId reached = event.site & -(event.active >> lane & 1);
-      advanced |= LaneMask{reached > warp.furthest[lane]} << lane;
-      warp.furthest[lane] = std::max(warp.furthest[lane], reached);
+      const SiteId reached = site & select_lane(active, lane);
+      const SiteId before = warp.furthest[lane];
+      advanced |= kLaneBits[lane] & -static_cast<LaneMask>(reached > before);
+      warp.furthest[lane] = std::max(before, reached);
     }
     if (advanced != 0) warp.advances.push_back({event.site, advanced});
   }

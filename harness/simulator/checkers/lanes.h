@@ -12,6 +12,11 @@ constexpr LaneMask lane_bit(uint32_t lane) { return LaneMask{1} << lane; }
 constexpr uint32_t first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
 constexpr bool is_subset(uint64_t part, uint64_t whole) { return (part & ~whole) == 0; }
 
+// All ones if `lane` is one of `lanes`, and otherwise zero.
+constexpr uint32_t select_lane(LaneMask lanes, uint32_t lane) {
+  return -static_cast<uint32_t>((lanes & kLaneBits[lane]) != 0);
+}
+
 // The bits from `begin` up to, but not including, `end`, for begin < end <= 64.
 constexpr uint64_t bit_range(uint64_t begin, uint64_t end) {
   return (~uint64_t{0} >> (64 - (end - begin))) << begin;

@@ -29,6 +29,9 @@ struct Shadow {
 // One buffer. Its record outlives a free for a while, so that a late access can be named.
 class Allocation {
  public:
+  // Memory becomes resident in chunks of this size, counted from the start of the buffer.
+  static constexpr uint64_t kChunkBytes = 4096;
+
   Allocation() = default;
   Allocation(const Allocation&) = delete;
   Allocation& operator=(const Allocation&) = delete;
@@ -79,7 +82,6 @@ class Allocation {
  private:
   friend class DeviceMemory;
 
-  static constexpr uint64_t kChunkBytes = 4096;
   // A chunk holds junk, is resident, or is all of the byte `state - kFilled`.
   static constexpr uint16_t kJunk = 0;
   static constexpr uint16_t kResident = 1;

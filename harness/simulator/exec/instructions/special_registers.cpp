@@ -92,7 +92,7 @@ constexpr Row<uint32_t> tabulate(uint32_t (*of_bit)(LaneMask)) {
 
 constexpr PerLane kPerLane[] = {
     {"%laneid", tabulate(first_lane)},
-    {"%lanemask_eq", kLaneBits},
+    {"%lanemask_eq", {kLaneBits}},
     {"%lanemask_lt", tabulate([](LaneMask bit) { return bit - 1; })},
     {"%lanemask_le", tabulate([](LaneMask bit) { return bit | (bit - 1); })},
     {"%lanemask_gt", tabulate([](LaneMask bit) { return ~(bit | (bit - 1)); })},

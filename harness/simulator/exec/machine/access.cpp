@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 
@@ -96,10 +97,23 @@ std::byte* find_bytes(Context& context, AddressSpace space, AccessKind kind, uin
   for (const uint32_t lane : LanesOf(~lanes)) places.lanes[lane] = places.lanes[first_lane(lanes)];
 }
 
+// Most warps stay within the chunk of their first lane, which then need be asked for only once.
+bool locate_near_first_lane(Allocation& buffer, const Row<uint64_t>& addresses, uint32_t size_bytes,
+                            Row<std::byte*>& places) {
+  if (!buffer.contains(addresses[0], size_bytes)) return false;
+  const uint64_t first = addresses[0] - (addresses[0] - buffer.address) % Allocation::kChunkBytes;
+  const uint64_t size =
+      std::min(Allocation::kChunkBytes, buffer.address + buffer.size_bytes - first);
+  return point_into({first, size, buffer.bytes(first, size)}, addresses, size_bytes, places);
+}
+
 bool locate_in_one_buffer(Context& context, const Row<uint64_t>& addresses, uint32_t size_bytes,
                           Row<std::byte*>& places) {
   Allocation* buffer = context.memory.find(addresses[0]);
   if (buffer == nullptr || buffer->freed()) return false;
+  if (!buffer->resident() && locate_near_first_lane(*buffer, addresses, size_bytes, places)) {
+    return true;
+  }
   const Region region = {buffer->address, buffer->size_bytes,
                          buffer->resident() ? buffer->bytes(buffer->address, 1) : nullptr};
   if (!point_into(region, addresses, size_bytes, places)) return false;

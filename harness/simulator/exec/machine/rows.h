@@ -26,13 +26,6 @@ struct alignas(64) CacheLine {
   std::array<std::byte, 64> bytes;
 };
 
-// A table, because compilers vectorise a load where they would not vectorise `1 << lane`.
-inline constexpr Row<LaneMask> kLaneBits = [] {
-  Row<LaneMask> bits{};
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) bits[lane] = LaneMask{1} << lane;
-  return bits;
-}();
-
 constexpr bool has_lane(LaneMask lanes, uint32_t lane) { return (lanes & kLaneBits[lane]) != 0; }
 constexpr uint32_t first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
 

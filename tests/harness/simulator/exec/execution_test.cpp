@@ -319,6 +319,23 @@ TEST(Memory, ABadAccessStopsTheKernelAndNamesTheThread) {
   EXPECT_THAT(run_body(cases[0].first).actors, ElementsAre(Field(&Actor::thread, Dim3{31, 0, 0})));
 }
 
+TEST(Memory, AWarpMayCrossUntouchedChunksButNotTheEndOfItsBuffer) {
+  const char* sparse = ".global .u32 sparse[5000];";
+  const auto store_and_read_backwards = [](int offset) {
+    return "mov.u64 %d0, sparse; add.u64 %d0, %d0, " + std::to_string(offset) + R"(;
+      mad.wide.u32 %d1, %lane, 4, %d0; st.global.u32 [%d1], %lane;
+      sub.u32 %r1, 31, %lane; mad.wide.u32 %d1, %r1, 4, %d0; ld.global.u32 %r0, [%d1];)";
+  };
+  for (const int offset : {0, 4096 - 128, 4096 - 124, 4096 - 4, 4096, 20000 - 128}) {
+    expect_r0(
+        store_and_read_backwards(offset), [](uint32_t lane) { return 31 - lane; }, 32, sparse);
+  }
+  for (const int offset : {-4, 20000 - 124}) {
+    EXPECT_EQ(run_body(store_and_read_backwards(offset), 32, 1, sparse).status,
+              LaunchStatus::kIllegalAddress);
+  }
+}
+
 TEST(Memory, AWidenedLoadMayOverhangWithBytesThatItDoesNotUse) {
   const std::string load = "ld.v4.u32 {%r0, %r1, %r2, %r3}, [%buffer];";
   EXPECT_EQ(run_body(load, 3).status, LaunchStatus::kIllegalAddress);
