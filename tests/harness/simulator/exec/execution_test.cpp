@@ -321,18 +321,18 @@ TEST(Memory, ABadAccessStopsTheKernelAndNamesTheThread) {
 
 TEST(Memory, AWarpMayCrossUntouchedChunksButNotTheEndOfItsBuffer) {
   const char* sparse = ".global .u32 sparse[5000];";
-  const auto store_and_read_backwards = [](int offset) {
-    return "mov.u64 %d0, sparse; add.u64 %d0, %d0, " + std::to_string(offset) + R"(;
-      mad.wide.u32 %d1, %lane, 4, %d0; st.global.u32 [%d1], %lane;
-      sub.u32 %r1, 31, %lane; mad.wide.u32 %d1, %r1, 4, %d0; ld.global.u32 %r0, [%d1];)";
+  const auto store_at = [](int offset) {
+    return "mov.u64 %d0, sparse; add.u64 %d0, %d0, " + std::to_string(offset) +
+           "; mad.wide.u32 %d1, %lane, 4, %d0; st.global.u32 [%d1], %lane;";
   };
+  const char* read_backwards =
+      "sub.u32 %r1, 31, %lane; mad.wide.u32 %d1, %r1, 4, %d0; ld.global.u32 %r0, [%d1];";
+  const auto backwards = [](uint32_t lane) { return 31 - lane; };
   for (const int offset : {0, 4096 - 128, 4096 - 124, 4096 - 4, 4096, 20000 - 128}) {
-    expect_r0(
-        store_and_read_backwards(offset), [](uint32_t lane) { return 31 - lane; }, 32, sparse);
+    expect_r0(store_at(offset) + read_backwards, backwards, 32, sparse);
   }
   for (const int offset : {-4, 20000 - 124}) {
-    EXPECT_EQ(run_body(store_and_read_backwards(offset), 32, 1, sparse).status,
-              LaunchStatus::kIllegalAddress);
+    EXPECT_EQ(run_body(store_at(offset), 32, 1, sparse).status, LaunchStatus::kIllegalAddress);
   }
 }
 
