@@ -25,7 +25,7 @@ uint64_t hash_of(const MemoryEvent& event) {
   uint32_t offsets = 0;
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
     const auto offset = static_cast<uint32_t>(event.addresses[lane] - anchor);
-    offsets += offset * kLaneFactors[lane] & select_lane(event.active, lane);
+    offsets += offset * kLaneFactors[lane] & (has_lane(event.active, lane) ? UINT32_MAX : 0);
   }
   uint64_t hash = (uint64_t{event.active} << 32 | event.size_bytes) + event.used_bytes * kOdd;
   hash = (hash * kOdd + offsets) * kOdd;
@@ -36,7 +36,7 @@ void cut_into_pieces(AccessShape& shape) {
   std::array<AccessShape::Piece, kWarpSize> pieces;
   size_t count = 0;
   int64_t highest = std::numeric_limits<int64_t>::min();
-  for (const uint32_t lane : Lanes(shape.active)) {
+  for (const uint32_t lane : LanesOf(shape.active)) {
     const int64_t line = static_cast<int64_t>(shape.offsets[lane]) >> std::countr_zero(kLineBytes);
     size_t after = line > highest ? 0 : count;
     while (after > 0 && pieces[after - 1].line != line) --after;
@@ -65,7 +65,7 @@ AccessShape::AccessShape(const MemoryEvent& event)
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) offsets[lane] = event.addresses[lane] - anchor;
   int64_t lowest = std::numeric_limits<int64_t>::max();
   int64_t highest = std::numeric_limits<int64_t>::min();
-  for (const uint32_t lane : Lanes(active)) {
+  for (const uint32_t lane : LanesOf(active)) {
     lowest = std::min(lowest, static_cast<int64_t>(offsets[lane]));
     highest = std::max(highest, static_cast<int64_t>(offsets[lane]));
     aligned &= (offsets[lane] & (size_bytes - 1)) == 0;
@@ -80,14 +80,14 @@ AccessShape::AccessShape(const MemoryEvent& event)
 
 bool AccessShape::active_lanes_match(const MemoryEvent& event) const {
   const uint64_t anchor = anchor_of(event);
-  for (const uint32_t lane : Lanes(active)) {
+  for (const uint32_t lane : LanesOf(active)) {
     if (event.addresses[lane] - anchor != offsets[lane]) return false;
   }
   return true;
 }
 
 uint32_t AccessShape::lane_touching(LaneMask lanes, ByteMask bytes) const {
-  for (const uint32_t lane : Lanes(lanes)) {
+  for (const uint32_t lane : LanesOf(lanes)) {
     if ((bytes_of(lane) & bytes) != 0) return lane;
   }
   assert(false && "no lane touches these bytes");

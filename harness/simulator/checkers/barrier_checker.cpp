@@ -18,7 +18,7 @@ bool same_source(const KernelInfo& kernel, SiteId first, SiteId second) {
 SiteId BarrierChecker::WarpState::furthest_of(LaneMask lanes) const {
   SiteId site = furthest_of_all;
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    site = std::max(site, furthest[lane] & select_lane(lanes, lane));
+    site = std::max(site, furthest[lane] & -static_cast<SiteId>(has_lane(lanes, lane)));
   }
   return site;
 }

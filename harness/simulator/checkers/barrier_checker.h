@@ -70,7 +70,7 @@ class BarrierChecker {
     const LaneMask active = event.active;
     LaneMask advanced = 0;
     for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      const SiteId reached = site & select_lane(active, lane);
+      const SiteId reached = has_lane(active, lane) ? site : 0;
       const SiteId before = warp.furthest[lane];
       advanced |= kLaneBits[lane] & -static_cast<LaneMask>(reached > before);
       warp.furthest[lane] = std::max(before, reached);

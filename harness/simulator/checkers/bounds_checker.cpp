@@ -26,7 +26,7 @@ const void* BoundsChecker::holder_of(const MemoryEvent& event, uint64_t address)
 std::vector<LaneMask> BoundsChecker::sort_lanes(const MemoryEvent& event) {
   std::vector<const void*> holders;
   std::vector<LaneMask> groups;
-  for (const uint32_t lane : Lanes(event.active)) {
+  for (const uint32_t lane : LanesOf(event.active)) {
     const void* holder = holder_of(event, event.addresses[lane]);
     if (holder == nullptr || event.addresses[lane] % event.size_bytes != 0) {
       report(event, lane, holder != nullptr);

@@ -168,7 +168,7 @@ void HappensBefore::acquire(const MemoryEvent& event) {
   WarpState& state = state_of(event.warp);
   const auto read_from = [&](const ReleasedByAddress& words, Observations& observed) {
     if (words.empty()) return;
-    for (const uint32_t lane : Lanes(event.active)) {
+    for (const uint32_t lane : LanesOf(event.active)) {
       const auto word = words.find(event.addresses[lane]);
       if (word == words.end()) continue;
       const Knowledge& carried = word->second.knowledge;
@@ -206,7 +206,7 @@ void HappensBefore::publish(ReleasedByAddress& words, const MemoryEvent& event,
                             const Released& released) {
   const bool carries_nothing = released.knowledge.empty();
   if (carries_nothing && (words.empty() || is_atomic(event.kind))) return;
-  for (const uint32_t lane : Lanes(event.active)) {
+  for (const uint32_t lane : LanesOf(event.active)) {
     if (carries_nothing && !words.contains(event.addresses[lane])) continue;
     Released& word = words[event.addresses[lane]];
     const bool same_writer = word.last_write.block == released.last_write.block &&

@@ -12,7 +12,7 @@ using LineImage = std::array<std::byte, kLineBytes>;
 
 LineImage image_of(const AccessShape& shape, LaneMask lanes, const std::byte* values) {
   LineImage image = {};
-  for (const uint32_t lane : Lanes(lanes)) {
+  for (const uint32_t lane : LanesOf(lanes)) {
     std::memcpy(&image[shape.offsets[lane] % kLineBytes], values + lane * shape.size_bytes,
                 shape.size_bytes);
   }
@@ -29,7 +29,7 @@ ByteMask differing_bytes(const LineImage& left, const LineImage& right) {
 
 ByteMask bytes_of_lanes(const AccessShape& shape, LaneMask lanes) {
   ByteMask bytes = 0;
-  for (const uint32_t lane : Lanes(lanes)) bytes |= shape.bytes_of(lane);
+  for (const uint32_t lane : LanesOf(lanes)) bytes |= shape.bytes_of(lane);
   return bytes;
 }
 
@@ -122,7 +122,7 @@ void LineCheck::check_load_against_stores() {
     left &= ~link.bytes;
   }
   if (left == 0) return;
-  for (const uint32_t lane : Lanes(piece_.lanes)) {
+  for (const uint32_t lane : LanesOf(piece_.lanes)) {
     check_lane_against_stores(lane, shape_.bytes_of(lane) & left);
   }
 }
@@ -179,7 +179,7 @@ LaneMask LineCheck::suspect_lanes(const Link& link) const {
       link.lanes & ~current_.order.ordered_lanes(earlier.moment, warp, piece_.lanes);
   if (suspects != 0 && same_warp(earlier) && !shape_.lanes_overlap) {
     if (earlier.shape.get() == &shape_ && earlier.anchor == current_.record.anchor) suspects = 0;
-    for (const uint32_t lane : Lanes(suspects & piece_.lanes)) {
+    for (const uint32_t lane : LanesOf(suspects & piece_.lanes)) {
       if (is_subset(earlier.shape->bytes_of(lane) & piece_.bytes, shape_.bytes_of(lane))) {
         suspects &= ~lane_bit(lane);
       }
@@ -206,10 +206,10 @@ ByteMask LineCheck::check_link(const Link& link, ByteMask bytes, ByteMask forbid
   ByteMask unordered = 0;
   std::optional<Race> worst;
   bool can_worsen = (bytes & forbidden) != 0;
-  for (const uint32_t lane : Lanes(piece_.lanes)) {
+  for (const uint32_t lane : LanesOf(piece_.lanes)) {
     const ByteMask own = shape_.bytes_of(lane) & bytes;
     if (own == 0 || (!can_worsen && is_subset(own, unordered))) continue;
-    for (const uint32_t earlier_lane : Lanes(suspects & ~lanes_ordered_before(link, lane))) {
+    for (const uint32_t earlier_lane : LanesOf(suspects & ~lanes_ordered_before(link, lane))) {
       const ByteMask overlap = earlier.shape->bytes_of(earlier_lane) & own;
       unordered |= overlap;
       if (!can_worsen || (overlap & forbidden) == 0) continue;

@@ -87,7 +87,7 @@ void RaceChecker::check_lanes_against_each_other(const Access& access, const Pas
   const MemoryEvent& event = access.event;
   const auto value_of = [&](uint32_t lane) { return event.values + lane * event.size_bytes; };
   for (const AccessShape::Piece& piece : access.shape->pieces) {
-    for (const uint32_t lane : Lanes(piece.lanes)) {
+    for (const uint32_t lane : LanesOf(piece.lanes)) {
       const uint32_t first = access.shape->lane_touching(piece.lanes, access.shape->bytes_of(lane));
       if (first == lane || std::memcmp(value_of(first), value_of(lane), event.size_bytes) == 0) {
         continue;

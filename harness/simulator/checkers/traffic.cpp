@@ -39,7 +39,7 @@ void count_global(const MemoryEvent& event, Traffic& traffic) {
 // A pass serves one word of each bank, to any number of lanes.
 uint64_t passes_for(const MemoryEvent& event, LaneMask lanes) {
   std::vector<uint64_t> words;
-  for (const uint32_t lane : Lanes(lanes)) {
+  for (const uint32_t lane : LanesOf(lanes)) {
     for (uint64_t byte = 0; byte < event.size_bytes; byte += kBankBytes) {
       words.push_back((event.addresses[lane] + byte) / kBankBytes);
     }

@@ -1,7 +1,6 @@
 // What the executor tells its observer. One launch runs at a time, on one host thread.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,13 +14,6 @@ inline constexpr uint32_t kWarpSize = 32;
 // Bit i stands for lane i.
 using LaneMask = uint32_t;
 inline constexpr LaneMask kAllLanes = 0xffffffff;
-
-// A table, because compilers vectorise a load where they would not vectorise `1 << lane`.
-alignas(32) inline constexpr std::array<LaneMask, kWarpSize> kLaneBits = [] {
-  std::array<LaneMask, kWarpSize> bits{};
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) bits[lane] = LaneMask{1} << lane;
-  return bits;
-}();
 
 struct Dim3 {
   uint32_t x = 1;

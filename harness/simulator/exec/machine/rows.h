@@ -1,11 +1,10 @@
 #pragma once
 
 #include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 
-#include "harness/simulator/events/events.h"
+#include "harness/simulator/events/lane_masks.h"
 
 namespace lockstep::sim::exec {
 
@@ -24,24 +23,6 @@ constexpr uint32_t row_bytes(Width width) {
 // The unit in which rows are stored, so that none straddles more cache lines than it must.
 struct alignas(64) CacheLine {
   std::array<std::byte, 64> bytes;
-};
-
-constexpr bool has_lane(LaneMask lanes, uint32_t lane) { return (lanes & kLaneBits[lane]) != 0; }
-constexpr uint32_t first_lane(LaneMask lanes) { return std::countr_zero(lanes); }
-
-// for (uint32_t lane : LanesOf(mask))
-class LanesOf {
- public:
-  explicit constexpr LanesOf(LaneMask lanes) : rest_(lanes) {}
-
-  [[nodiscard]] constexpr LanesOf begin() const { return *this; }
-  [[nodiscard]] static constexpr LanesOf end() { return LanesOf(0); }
-  constexpr uint32_t operator*() const { return first_lane(rest_); }
-  constexpr void operator++() { rest_ &= rest_ - 1; }
-  constexpr bool operator==(const LanesOf&) const = default;
-
- private:
-  LaneMask rest_;
 };
 
 template <typename T>

@@ -89,7 +89,7 @@ class FakeLaunch {
   void run(const Op& op, Space space, uint32_t local_bytes = 0) {
     std::array<uint64_t, kWarpSize> addresses = {};
     std::array<std::byte, kWarpSize* 32> values = {};
-    for (const uint32_t lane : Lanes(op.lanes)) {
+    for (const uint32_t lane : LanesOf(op.lanes)) {
       addresses[lane] = op.address_of(lane);
       std::memset(&values[lane * op.size], op.value + lane * op.value_step, op.size);
     }
@@ -97,7 +97,7 @@ class FakeLaunch {
                          op.ordering, op.scope, op.size, op.used_bytes, local_bytes, op.copy_id,
                          addresses.data(), values.data()});
     if (op.kind != AccessKind::kStore || space == Space::kLocal) return;
-    for (const uint32_t lane : Lanes(op.lanes)) {
+    for (const uint32_t lane : LanesOf(op.lanes)) {
       if (std::byte* bytes = locate(op, space, addresses[lane])) {
         std::memcpy(bytes, &values[lane * op.size], op.size);
       }

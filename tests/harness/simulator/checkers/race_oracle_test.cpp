@@ -26,7 +26,7 @@ class Oracle {
   std::array<uint32_t, FakeLaunch::kSlots> block_of_slot = {0, 1};
 
   [[nodiscard]] bool would_race(const Op& op) const {
-    for (const uint32_t lane : Lanes(op.lanes)) {
+    for (const uint32_t lane : LanesOf(op.lanes)) {
       const Touch now = touch_of(op, lane);
       for (const Touch& then : touches_) {
         if (then.begin >= now.end || now.begin >= then.end || !(then.writes || now.writes))
@@ -41,7 +41,7 @@ class Oracle {
   }
 
   void run(const Op& op) {
-    for (const uint32_t lane : Lanes(op.lanes)) {
+    for (const uint32_t lane : LanesOf(op.lanes)) {
       touches_.push_back(touch_of(op, lane));
       const Touch& touch = touches_.back();
       Thread& thread = threads_[touch.thread];
@@ -63,8 +63,8 @@ class Oracle {
   void meet(uint32_t slot, uint32_t warps, LaneMask lanes) {
     VectorClock all = {};
     for (int pass = 0; pass < 2; ++pass) {
-      for (const uint32_t warp : Lanes(warps)) {
-        for (const uint32_t lane : Lanes(lanes & (lane_bit(kUsedLanes) - 1))) {
+      for (const uint32_t warp : LanesOf(warps)) {
+        for (const uint32_t lane : LanesOf(lanes & (lane_bit(kUsedLanes) - 1))) {
           VectorClock& clock = threads_[thread_of({slot, warp}, lane)].clock;
           all.join(clock);
           if (pass == 1) clock = all;
