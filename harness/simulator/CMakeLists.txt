@@ -3,7 +3,6 @@
 function(simulator_library target file_name exports headers)
   add_library(${target} SHARED)
   target_link_libraries(${target} PRIVATE ${headers})
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition)
   target_link_options(${target} PRIVATE
     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${exports}
     LINKER:-Bsymbolic,--no-undefined,-z,nodelete)
@@ -27,6 +26,13 @@ function(add_joined_sources target group headers)
   add_library(${target}_${group}_files OBJECT EXCLUDE_FROM_ALL ${ARGN})
   target_link_libraries(${target}_${group}_files PRIVATE ${headers})
 endfunction()
+
+# Nothing replaces our functions at load time, so they may be inlined and called directly.
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>")
+# For code that runs for each instruction of a kernel. Without the last three, GCC copies a row with
+# `rep movs`, which is slow to start.
+set(hot_options -O2 -march=x86-64-v3
+  "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops;-mstringop-strategy=libcall;-mmove-max=256;-mstore-max=256>")
 
 foreach(folder IN ITEMS devices memory events ptx exec checkers control host api)
   add_subdirectory(${folder})

@@ -1,5 +1,5 @@
 lockstep_library(lockstep_sim_checkers
-  SOURCES access_shape.cpp buffer_shadow.cpp buffer_uses.cpp byte_set.cpp checkers.cpp coverage.cpp
+  SOURCES access_part.cpp buffer_shadow.cpp buffer_uses.cpp byte_set.cpp checkers.cpp coverage.cpp
           first_touches.cpp launch_context.cpp
           barriers/arrival_checker.cpp barriers/barrier_checker.cpp barriers/mbarrier_checker.cpp
           bounds/bounds_checker.cpp bounds/lifetime_checker.cpp bounds/permissions.cpp
@@ -11,7 +11,5 @@ lockstep_library(lockstep_sim_checkers
           races/happens_before.cpp races/knowledge.cpp races/line_check.cpp races/race_checker.cpp
           races/race.cpp races/racing_loads.cpp races/tensor_map_checker.cpp
           traffic/traffic.cpp
-  USES lockstep_sim_events lockstep_sim_memory)
-# Every memory instruction of a simulated kernel passes through here.
-target_compile_options(lockstep_sim_checkers PRIVATE -O2 -fno-semantic-interposition -march=x86-64-v3
-  "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")
+  USES lockstep_sim_memory lockstep_sim_shapes)
+target_compile_options(lockstep_sim_checkers PRIVATE ${hot_options})

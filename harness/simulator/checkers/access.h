@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "harness/simulator/checkers/access_shape.h"
+#include "harness/simulator/checkers/lanes.h"
 #include "harness/simulator/events/events.h"
 #include "harness/simulator/memory/allocation.h"
 
@@ -10,6 +10,9 @@ namespace lockstep::sim {
 
 // A memory event that is aligned, and lies within one allocation or its block's shared memory.
 struct LocatedAccess {
+  LocatedAccess(const MemoryEvent& access, Allocation* holder)
+      : event(access), shape(*access.shape), allocation(holder), anchor(access.anchor) {}
+
   const MemoryEvent& event;
   const SharedShape& shape;
   Allocation* allocation;  // null for shared memory

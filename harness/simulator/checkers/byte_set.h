@@ -3,9 +3,9 @@
 #include <cstdint>
 #include <vector>
 
-#include "harness/simulator/checkers/access_shape.h"
 #include "harness/simulator/checkers/footprint.h"
 #include "harness/simulator/checkers/line_table.h"
+#include "harness/simulator/events/access_shape.h"
 
 namespace lockstep::sim {
 
@@ -26,6 +26,14 @@ class ByteSet {
     return added != 0;
   }
 
+  bool overlaps(uint64_t anchor, const AccessShape& shape) {
+    ByteMask shared = 0;
+    for (const AccessShape::Piece& piece : shape.pieces) {
+      shared |= piece.bytes & bytes_of_line(anchor / kLineBytes + piece.line);
+    }
+    return shared != 0;
+  }
+
   ByteMask bytes_of_line(uint64_t line) {
     const ByteMask* held = lines_.find(line);
     return held == nullptr ? 0 : *held;
@@ -39,7 +47,8 @@ class ByteSet {
   std::vector<ByteRange> ranges(ByteRange within);
 
  private:
-  std::vector<uint64_t> page_numbers(ByteRange within);
+  template <typename Visit>
+  void for_each_page(ByteRange within, const Visit& visit);
 
   LineTable<ByteMask> lines_;
 };

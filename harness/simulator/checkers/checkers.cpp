@@ -1,9 +1,9 @@
 #include "harness/simulator/checkers/checkers.h"
 
-#include <array>
 #include <cassert>
 #include <utility>
 
+#include "harness/simulator/checkers/access_part.h"
 #include "harness/simulator/checkers/barriers/arrival_checker.h"
 #include "harness/simulator/checkers/barriers/barrier_checker.h"
 #include "harness/simulator/checkers/barriers/mbarrier_checker.h"
@@ -72,7 +72,10 @@ class AllCheckers final : public Checkers {
     flush();
     undo_.clear();
     footprint_ = uses_.end_launch();
-    for (const Footprint& footprint : footprint_) hand_to_host(*footprint.allocation);
+    for (const Footprint& footprint : footprint_) {
+      note_whole_writes(footprint);
+      hand_to_host(*footprint.allocation);
+    }
     if (memory_observer_ != nullptr) memory_observer_->on_launch_end();
   }
 
@@ -96,11 +99,10 @@ class AllCheckers final : public Checkers {
 
   void on_memory(const MemoryEvent& event) override {
     assert(event.active != 0 && event.kind != AccessKind::kFree);
-    assert(!is_store(event.kind) || event.values != nullptr);
     if (memory_observer_ != nullptr && !context_.replaying()) memory_observer_->on_memory(event);
     if (event.space != Space::kLocal && !event.agent) barriers_.access(event);
     if (event.space == Space::kShared && (event.peer || event.agent)) lifetimes_.check(event);
-    if ((bit_range(0, event.size_bytes) & event.used_bytes) == 0) return;
+    if ((*event.shape)->span_bytes == 0) return;
     const bool valid = check_if_valid(event);
     if constexpr (kDebugChecks) assert(valid == bounds_.lanes_share_a_holder(event));
     if (!valid) check_by_groups(event);
@@ -229,6 +231,17 @@ class AllCheckers final : public Checkers {
     early_.begin_launch(context_.launch());
   }
 
+  // A range is quicker to test than the bits of its stores, so later loads gain by this.
+  static void note_whole_writes(const Footprint& footprint) {
+    constexpr uint64_t kWorthARange = 256;
+    Allocation& buffer = *footprint.allocation;
+    if (footprint.writes.ranges.size() != 1 || buffer.freed()) return;
+    const auto [begin, end] = footprint.writes.ranges.front();
+    if (end - begin >= kWorthARange || end - begin == buffer.size_bytes) {
+      shadow_of(buffer).written.insert({buffer.address + begin, buffer.address + end});
+    }
+  }
+
   // What a kernel leaves in the host's own memory has reached it, and may be overwritten unseen.
   void hand_to_host(Allocation& buffer) {
     if (!is_host_visible(buffer.kind)) return;
@@ -238,9 +251,8 @@ class AllCheckers final : public Checkers {
   }
 
   // Does nothing and returns false unless the lanes are aligned and all within one buffer.
-  bool check_if_valid(const MemoryEvent& event) {
-    LocatedAccess access{event, shapes_.shape_of(event), nullptr, anchor_of(event)};
-    if constexpr (kDebugChecks) assert(access.shape->is_same_as(AccessShape(event)));
+  [[gnu::always_inline]] bool check_if_valid(const MemoryEvent& event) {
+    LocatedAccess access(event, event.buffer);
     const uint64_t span_bytes = access.shape->span_bytes;
     if (!access.shape->aligned) return false;
     if (event.space == Space::kLocal) {
@@ -254,7 +266,8 @@ class AllCheckers final : public Checkers {
       marks_.check_shared(access);
       history = &races_.shared_history(event.owner_slot());
     } else {
-      access.allocation = bounds_.allocation_holding(access.begin(), span_bytes);
+      if (access.allocation == nullptr)
+        access.allocation = bounds_.allocation_holding(access.begin(), span_bytes);
       if (access.allocation == nullptr) return false;
       BufferShadow& shadow = shadow_of(*access.allocation);
       BufferUse& use = uses_.of(*access.allocation, shadow);
@@ -278,11 +291,9 @@ class AllCheckers final : public Checkers {
     }
   }
 
-  void check_by_groups(const MemoryEvent& event) {
+  [[gnu::noinline]] void check_by_groups(const MemoryEvent& event) {
     for (const LaneMask lanes : bounds_.sort_lanes(event)) {
-      MemoryEvent part = event;
-      part.active = lanes;
-      const bool valid = check_if_valid(part);
+      const bool valid = check_if_valid(AccessPart(event, lanes).event());
       assert(valid);
     }
   }
@@ -290,24 +301,23 @@ class AllCheckers final : public Checkers {
   // A free races with whatever a store to all of its block would.
   void check_free(const FreeEvent& call, ByteRange range, BufferUse& use) {
     constexpr uint32_t kPartBytes = 32;
-    std::array<uint64_t, kWarpSize> addresses;
-    for (uint64_t part = range.begin & ~uint64_t{kPartBytes - 1}; part < range.end;
-         part += kPartBytes) {
-      addresses.fill(part);
-      const MemoryEvent event{.warp = call.warp,
-                              .site = call.site,
-                              .active = lane_bit(call.lane),
-                              .kind = AccessKind::kFree,
-                              .size_bytes = kPartBytes,
-                              .used_bytes = static_cast<uint32_t>(
-                                  bytes_in_line(part / kLineBytes, range) >> part % kLineBytes),
-                              .addresses = addresses.data()};
-      races_.check({event, shapes_.shape_of(event), use.allocation, anchor_of(event)}, use.history);
+    const SharedShape whole({lane_bit(call.lane), kPartBytes}, {}, 0);
+    for (uint64_t start = range.begin & ~uint64_t{kPartBytes - 1}; start < range.end;
+         start += kPartBytes) {
+      const AccessPart part({.warp = call.warp,
+                             .site = call.site,
+                             .kind = AccessKind::kFree,
+                             .size_bytes = kPartBytes,
+                             .shape = &whole,
+                             .anchor = start},
+                            lane_bit(call.lane),
+                            bytes_in_line(start / kLineBytes, range) >> start % kLineBytes);
+      races_.check({part.event(), use.allocation}, use.history);
     }
   }
 
   LaunchContext context_;
-  ShapeCache shapes_;
+
   HappensBefore order_;
   BufferUses uses_;
   BoundsChecker bounds_;

@@ -3,17 +3,11 @@
 
 #include <cstdint>
 
-#include "harness/simulator/events/lane_masks.h"
+#include "harness/simulator/events/events.h"
 
 namespace lockstep::sim {
 
-constexpr LaneMask lane_bit(uint32_t lane) { return LaneMask{1} << lane; }
 constexpr bool is_subset(uint64_t part, uint64_t whole) { return (part & ~whole) == 0; }
-
-// The bits from `begin` up to, but not including, `end`, for begin < end <= 64.
-constexpr uint64_t bit_range(uint64_t begin, uint64_t end) {
-  return (~uint64_t{0} >> (64 - (end - begin))) << begin;
-}
 
 constexpr uint32_t warp_count(const Dim3& block) {
   return (block.volume() + kWarpSize - 1) / kWarpSize;

@@ -68,6 +68,11 @@ void LaunchContext::begin_launch(const LaunchEvent& launch) {
   const uint64_t dynamic = launch.kernel->dynamic_shared_offset;
   shared_ranges_.push_back({dynamic, dynamic + launch.dynamic_shared_bytes});
   assert(std::ranges::is_sorted(shared_ranges_, {}, &ByteRange::begin));
+  first_range_of_cell_.clear();
+  for (const ByteRange& range : shared_ranges_) {
+    const size_t cells = (range.end + kSharedGapBytes - 1) / kSharedGapBytes;
+    first_range_of_cell_.resize(std::max(cells, first_range_of_cell_.size()), &range);
+  }
 }
 
 void LaunchContext::begin_block(const BlockEvent& block) {

@@ -37,9 +37,14 @@ class LaunchContext {
   [[nodiscard]] const LaunchEvent& launch() const { return launch_; }
   [[nodiscard]] const BlockEvent& block(uint32_t slot) const { return blocks_[slot]; }
 
-  // The static variables, then the dynamic part, by rising offset.
-  [[nodiscard]] const std::vector<ByteRange>& shared_ranges() const { return shared_ranges_; }
   [[nodiscard]] uint64_t shared_bytes() const { return shared_ranges_.back().end; }
+  // The first such variable, or the dynamic part. Null if there is none.
+  [[nodiscard]] const ByteRange* shared_range_ending_after(uint64_t offset) const {
+    if (offset >= shared_bytes()) return nullptr;
+    const ByteRange* range = first_range_of_cell_[offset / kSharedGapBytes];
+    while (offset >= range->end) ++range;
+    return range;
+  }
 
   // The buffer or shared variable that an address is in or nearest to, and its offset there.
   struct Place {
@@ -89,7 +94,8 @@ class LaunchContext {
   bool replaying_ = false;
   std::vector<BlockEvent> blocks_;          // by slot
   std::vector<BarrierInterval> intervals_;  // by slot
-  std::vector<ByteRange> shared_ranges_;
+  std::vector<ByteRange> shared_ranges_;    // the static variables, then the dynamic part
+  std::vector<const ByteRange*> first_range_of_cell_;  // A cell is as long as a gap.
   std::map<Identity, size_t> reported_;
 };
 

@@ -6,18 +6,16 @@
 #include <memory>
 #include <optional>
 
+#include "harness/simulator/events/access_shape.h"
 #include "harness/simulator/events/agent.h"
 #include "harness/simulator/events/kernel_info.h"
 #include "harness/simulator/events/marks.h"
 
 namespace lockstep::sim {
 
-inline constexpr uint32_t kWarpSize = 32;
-inline constexpr uint32_t kWarpgroupWarps = 4;
+class Allocation;
 
-// Bit i stands for lane i.
-using LaneMask = uint32_t;
-inline constexpr LaneMask kAllLanes = 0xffffffff;
+inline constexpr uint32_t kWarpgroupWarps = 4;
 
 struct Dim3 {
   uint32_t x = 1;
@@ -96,8 +94,6 @@ struct AccessTraits {
   [[nodiscard]] constexpr bool is_strong() const { return ordering != Ordering::kPlain; }
 };
 
-inline constexpr uint32_t kAllBytes = 0xffffffff;
-
 // One instruction of one warp, sent *before* it takes effect, valid or not.
 //
 // - ldmatrix is a load of 16 bytes by each lane that supplies a row address.
@@ -120,8 +116,10 @@ struct MemoryEvent {
   Agent agent = Agent();              // if it is not the warp's own access
   std::optional<uint32_t> peer = {};  // the slot of the block whose shared memory it is, if another
 
-  // 32 entries; those of inactive lanes may hold anything. Shared and local addresses are offsets.
-  const uint64_t* addresses = nullptr;
+  // Where the lanes point. Shared and local addresses are offsets.
+  const SharedShape* shape = nullptr;
+  uint64_t anchor = 0;
+  Allocation* buffer = nullptr;  // If set, it holds all of a global access.
 
   // For kStore and kAsyncStore: lane i writes the size_bytes at values + i * size_bytes.
   const std::byte* values = nullptr;
@@ -133,6 +131,7 @@ struct MemoryEvent {
   // The observer adds those of the bytes that it loads. Never null.
   AccessMarks* loaded_marks = nullptr;
 
+  [[nodiscard]] uint64_t address(uint32_t lane) const { return anchor + (*shape)->offsets[lane]; }
   [[nodiscard]] uint32_t owner_slot() const { return peer.value_or(warp.slot); }
   // The lane of the warp that answers for a lane of the access.
   [[nodiscard]] uint32_t issuer_of(uint32_t lane) const {

@@ -5,9 +5,16 @@
 #include <bit>
 #include <cstdint>
 
-#include "harness/simulator/events/events.h"
-
 namespace lockstep::sim {
+
+inline constexpr uint32_t kWarpSize = 32;
+
+// Bit i stands for lane i.
+using LaneMask = uint32_t;
+inline constexpr LaneMask kAllLanes = 0xffffffff;
+
+// As a mask of a lane's bytes.
+inline constexpr uint32_t kAllBytes = 0xffffffff;
 
 // A table, because compilers vectorise a load where they would not vectorise `1 << lane`.
 alignas(32) inline constexpr std::array<LaneMask, kWarpSize> kLaneBits = [] {
@@ -15,6 +22,13 @@ alignas(32) inline constexpr std::array<LaneMask, kWarpSize> kLaneBits = [] {
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) bits[lane] = LaneMask{1} << lane;
   return bits;
 }();
+
+constexpr LaneMask lane_bit(uint32_t lane) { return LaneMask{1} << lane; }
+
+// The bits from `begin` up to, but not including, `end`, for begin < end <= 64.
+constexpr uint64_t bit_range(uint64_t begin, uint64_t end) {
+  return (~uint64_t{0} >> (64 - (end - begin))) << begin;
+}
 
 constexpr bool has_lane(LaneMask lanes, uint32_t lane) { return (lanes & kLaneBits[lane]) != 0; }
 constexpr uint32_t first_lane(LaneMask lanes) { return std::countr_zero(lanes); }

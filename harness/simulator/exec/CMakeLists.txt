@@ -13,7 +13,8 @@ set(hot_sources
 
 lockstep_library(lockstep_sim_exec
   SOURCES ${hot_sources}
-    decode/function_decoder.cpp decode/layout.cpp decode/linker.cpp decode/loop_passes.cpp
+    decode/function_decoder.cpp decode/invariants.cpp
+    decode/layout.cpp decode/linker.cpp decode/loop_passes.cpp
     decode/opcode.cpp decode/pointees.cpp decode/registers.cpp decode/selections.cpp
     decode/fragment_registers.cpp decode/value_use.cpp decode/waits.cpp
     instructions/atomic.cpp instructions/builtins.cpp instructions/control.cpp
@@ -23,11 +24,10 @@ lockstep_library(lockstep_sim_exec
     machine/audit.cpp machine/calls.cpp machine/cluster.cpp machine/mbarriers.cpp
     machine/watchdog.cpp
     launch.cpp module.cpp tensor_map.cpp
-  USES lockstep_sim_devices lockstep_sim_events lockstep_sim_memory lockstep_sim_ptx fmt::fmt)
+  USES lockstep_sim_devices lockstep_sim_memory lockstep_sim_ptx lockstep_sim_shapes fmt::fmt)
 
 # A row is read as whatever type an instruction names. Nothing reads errno or the exception flags,
 # and saying so lets loops over lanes be vectorised; it changes no result.
 target_compile_options(lockstep_sim_exec PRIVATE
   -march=x86-64-v3 -fno-strict-aliasing -fno-math-errno -fno-trapping-math)
-set_source_files_properties(${hot_sources} PROPERTIES
-  COMPILE_OPTIONS "-O2;$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-fpeel-loops>")
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "${hot_options}")

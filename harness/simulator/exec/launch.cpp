@@ -26,6 +26,7 @@ constexpr uint32_t kPollsForARest = 2;
 constexpr uint32_t kLongestRest = 128;  // in rounds
 constexpr uint32_t kMinQuantum = 64;
 constexpr uint32_t kMaxQuantum = 4096;
+constexpr uint32_t kPatternBits = 11;
 // All that a matrix descriptor can name. The gaps between variables count against it.
 constexpr uint32_t kDescribedSharedBytes = 256 << 10;
 
@@ -244,22 +245,26 @@ struct GridRun {
 
 GridRun run_grid(Kernel& kernel, const Launch& launch, const LaunchEvent& shape) {
   const Program& program = kernel.program;
+  auto* const constants_end =
+      reinterpret_cast<std::byte*>(kernel.program.constants.data() + program.constants.size());
+  static PatternCache patterns(kPatternBits);
   MarksInTransit marks;
   Context context{.program = program,
                   .launch = launch,
                   .shape = shape,
                   .memory = kernel.memory,
                   .observer = launch.observer,
-                  .constants_end = reinterpret_cast<const std::byte*>(program.constants.data() +
-                                                                      program.constants.size()),
+                  .constants_end = constants_end,
                   .shared_bytes = shared_bytes_of(*program.info, launch.dynamic_shared_bytes),
                   .basic_block_counts = kernel.basic_block_counts.data(),
                   .marks = marks,
                   .blocks = kernel.blocks,
+                  .patterns = patterns,
                   .cluster_size = static_cast<uint32_t>(shape.cluster.volume())};
   LaunchOutcome outcome{.inexact = program.inexact, .modelled = program.modelled};
   try {
     const DefaultFloatEnvironment environment;
+    run_prologue(context, constants_end);
     GridRunner(context).run(outcome);
   } catch (const Fault& fault) {
     outcome.status = fault.status;

@@ -70,7 +70,7 @@ struct LaunchOutcome {
   bool modelled = false;  // It holds instructions whose results no recording of a card confirms.
 };
 
-// Runs a kernel to its end. Not thread-safe: one launch at a time for each DeviceMemory.
+// Runs a kernel to its end. Not thread-safe: one launch at a time in a process.
 LaunchOutcome run(Kernel& kernel, const Launch& launch);
 
 }  // namespace lockstep::sim

@@ -1,5 +1,6 @@
 #include "harness/simulator/ptx/lexer.h"
 
+#include <emmintrin.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -71,10 +72,30 @@ Token Lexer::expect(TokenKind kind, std::string_view what) {
   return take();
 }
 
+// Most of a library's text is bodies that are never run, so this takes sixteen characters at a
+// time.
+void Lexer::skip_plain_text() {
+  for (; position_ + sizeof(__m128i) <= text_.size(); position_ += sizeof(__m128i)) {
+    const __m128i characters = _mm_loadu_si128(reinterpret_cast<const __m128i*>(&text_[position_]));
+    const auto places_of = [&](char wanted) {
+      return static_cast<uint32_t>(
+          _mm_movemask_epi8(_mm_cmpeq_epi8(characters, _mm_set1_epi8(wanted))));
+    };
+    const uint32_t special = places_of('{') | places_of('}') | places_of('"') | places_of('/');
+    for (uint32_t ends = places_of('\n') & (special - 1) & ~special; ends != 0; ends &= ends - 1)
+      ++line_;
+    if (special != 0) {
+      position_ += std::countr_zero(special);
+      return;
+    }
+  }
+}
+
 std::string_view Lexer::skip_braces() {
   if (!at("{")) fail_expecting("`{`");
   const size_t first = position_ - 1;
   for (int depth = 1; depth > 0;) {
+    skip_plain_text();
     if (position_ >= text_.size()) fail("this `{` is never closed");
     const char c = ahead();
     if (c == '"') {

@@ -51,6 +51,7 @@ class Lexer {
     return position_ + distance < text_.size() ? text_[position_ + distance] : '\0';
   }
   void scan();
+  void skip_plain_text();
   bool skip_comment();
   void skip_string();
   void skip_word(bool with_dots);

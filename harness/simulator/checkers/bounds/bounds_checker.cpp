@@ -24,9 +24,9 @@ const void* BoundsChecker::holder_of(const MemoryEvent& event, uint64_t address)
 }
 
 bool BoundsChecker::lanes_share_a_holder(const MemoryEvent& event) const {
-  const void* holder = holder_of(event, event.addresses[first_lane(event.active)]);
+  const void* holder = holder_of(event, event.address(first_lane(event.active)));
   for (const uint32_t lane : LanesOf(event.active)) {
-    const uint64_t address = event.addresses[lane];
+    const uint64_t address = event.address(lane);
     if (address % event.size_bytes != 0 || holder_of(event, address) != holder) return false;
   }
   return holder != nullptr;
@@ -36,8 +36,8 @@ std::vector<LaneMask> BoundsChecker::sort_lanes(const MemoryEvent& event) {
   std::vector<const void*> holders;
   std::vector<LaneMask> groups;
   for (const uint32_t lane : LanesOf(event.active)) {
-    const void* holder = holder_of(event, event.addresses[lane]);
-    if (holder == nullptr || event.addresses[lane] % event.size_bytes != 0) {
+    const void* holder = holder_of(event, event.address(lane));
+    if (holder == nullptr || event.address(lane) % event.size_bytes != 0) {
       report(event, lane, holder != nullptr);
       continue;
     }
@@ -54,7 +54,7 @@ std::vector<LaneMask> BoundsChecker::sort_lanes(const MemoryEvent& event) {
 void BoundsChecker::report(const MemoryEvent& event, uint32_t lane, bool in_bounds) {
   FindingKind kind = in_bounds ? FindingKind::kMisaligned : FindingKind::kOutOfBounds;
   if (event.space == Space::kGlobal) {
-    const Allocation* nearest = memory_.find(event.addresses[lane]);
+    const Allocation* nearest = memory_.find(event.address(lane));
     if (nearest != nullptr && nearest->freed()) kind = FindingKind::kUseAfterFree;
   }
   context_.report({kind, Severity::kError, event.site},
@@ -62,7 +62,7 @@ void BoundsChecker::report(const MemoryEvent& event, uint32_t lane, bool in_boun
 }
 
 Finding BoundsChecker::describe(const MemoryEvent& event, uint32_t lane, FindingKind kind) const {
-  const uint64_t address = event.addresses[lane];
+  const uint64_t address = event.address(lane);
   Finding finding{.parties = {context_.party(event, lane)}};
   const std::string& access = finding.parties.front().action;
 

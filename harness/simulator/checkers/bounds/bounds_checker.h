@@ -23,12 +23,10 @@ class BoundsChecker {
   [[nodiscard]] const ByteRange* shared_range_holding(SiteId site, uint64_t begin,
                                                       uint64_t size_bytes) const {
     const Pointee& meant = context_.launch().kernel->sites[site].pointee;
-    for (const ByteRange& range : context_.shared_ranges()) {
-      if (begin >= range.end) continue;
-      if (meant.kind == Pointee::Kind::kShared && meant.offset != range.begin) return nullptr;
-      return begin >= range.begin && size_bytes <= range.end - begin ? &range : nullptr;
-    }
-    return nullptr;
+    const ByteRange* range = context_.shared_range_ending_after(begin);
+    if (range == nullptr || (meant.kind == Pointee::Kind::kShared && meant.offset != range->begin))
+      return nullptr;
+    return begin >= range->begin && size_bytes <= range->end - begin ? range : nullptr;
   }
   [[nodiscard]] static bool frames_hold(const MemoryEvent& event, uint64_t begin,
                                         uint64_t size_bytes) {

@@ -41,11 +41,11 @@ void StoredMarks::update(const LocatedAccess& access) {
     Mark worst = {};
     for (uint32_t byte = 0; byte < event.size_bytes; ++byte) {
       const Mark old = event.loaded_marks->at(lane, byte);
-      if (!mixes) set(event.addresses[lane] + byte, old);
+      if (!mixes) set(event.address(lane) + byte, old);
       if (old.bits != 0 && old.source > worst.source) worst = {0xff, 1, old.source};
     }
     for (uint32_t byte = 0; mixes && byte < event.size_bytes; ++byte) {
-      set(event.addresses[lane] + byte, worst);
+      set(event.address(lane) + byte, worst);
     }
   }
 }

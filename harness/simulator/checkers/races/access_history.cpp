@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "harness/simulator/checkers/byte_set.h"
 #include "harness/simulator/memory/junk.h"
 
 namespace lockstep::sim {
@@ -13,12 +12,11 @@ namespace {
 // races with the earlier of two such races with the later, so only that need be kept.
 auto key_of(const PastAccess& access) {
   return std::tuple(access.moment.block, access.moment.warp, access.anchor,
-                    reinterpret_cast<uintptr_t>(access.shape.get()), access.role, access.kind,
-                    access.block_scoped, access.traits.ordering, access.traits.operation,
+                    access.shape->fingerprint, access.role, access.kind, access.block_scoped,
+                    access.traits.ordering, access.traits.operation,
                     bool{access.traits.is_volatile});
 }
 
-// Of nothing that varies between runs, such as the shape's address.
 uint64_t hash_of(const PastAccess& access) {
   const uint64_t warp = uint64_t{access.moment.block} * kWarpSize + access.moment.warp;
   return scramble(access.anchor + access.shape->begin + (warp << 40) +
@@ -49,20 +47,45 @@ void AccessHistory::reset(ByteRange region) {
   zone_bits_ = std::bit_width((region.end - region.begin - 1) / 64);
 }
 
-void AccessHistory::clear() {
-  if constexpr (kDebugChecks) audit();
+void AccessHistory::forget_accesses() {
+  if constexpr (kDebugChecks) {
+    audit();
+    audited_bytes_.clear();
+  }
   strong_may_race_ = false;
   atomic_sizes_ = 0;
   is_copied_from = false;
   zones_of_role_ = {};
-  logged_zones_ = 0;
+  logged_zones_ = filed_zones_ = 0;
   log_limit_ = kShortLog;
   log_.clear();
+  logged_copies_.clear();
+  written_.clear();
   lines_.clear();
-  entries_.resize(1);
   links_.resize(1);
   free_entries_.clear();
   free_links_ = kNone;
+}
+
+void AccessHistory::clear() {
+  forget_accesses();
+  entries_.resize(1);
+}
+
+void AccessHistory::keep_copies_in_flight(const HappensBefore& order) {
+  forget_accesses();
+  while (entries_.size() > 1 && entries_.back().in_flight == 0) entries_.pop_back();
+  for (Index index = 1; index < entries_.size(); ++index) {
+    Entry& entry = entries_[index];
+    entry.holders = entry.in_flight != 0 ? 1 : 0;
+    if (entry.in_flight == 0) free_entries_.push_back(index);
+  }
+  for (Index index = 1; index < entries_.size(); ++index) {
+    if (entries_[index].in_flight == 0) continue;
+    const PastAccess& copy = entries_[index].access;
+    prepare(copy.anchor, *copy.shape, kWrite, /*rivals=*/0, order);
+    add_to_log(index);
+  }
 }
 
 AccessHistory::Index AccessHistory::add_entry(const PastAccess& access) {
@@ -98,16 +121,22 @@ void AccessHistory::file(Index entry, const HappensBefore& order) {
 
 void AccessHistory::file_logged(uint64_t zones, const HappensBefore& order) {
   logged_zones_ = 0;
+  const auto is_due = [&](const PastAccess& access) {
+    const uint64_t own_zones = zones_of(access.anchor, *access.shape);
+    if ((own_zones & zones) == 0) logged_zones_ |= own_zones;
+    return (own_zones & zones) != 0;
+  };
   std::erase_if(log_, [&](const PastAccess& access) {
-    const uint64_t begin = access.anchor + access.shape->begin;
-    const uint64_t own_zones = zones_of({begin, begin + access.shape->span_bytes});
-    if ((own_zones & zones) == 0) {
-      logged_zones_ |= own_zones;
-      return false;
-    }
+    if (!is_due(access)) return false;
     const Index entry = add_entry(access);
     file(entry, order);
     drop(entry);
+    return true;
+  });
+  std::erase_if(logged_copies_, [&](Index copy) {
+    if (!is_due(entries_[copy].access)) return false;
+    file(copy, order);
+    drop(copy);
     return true;
   });
 }
@@ -117,6 +146,7 @@ void AccessHistory::shorten_log(const HappensBefore& order) {
   // Two keys that collide here only leave a repeat in the log.
   std::vector<const PastAccess*> newer(std::bit_ceil(log_.size()));
   for (auto access = log_.rbegin(); access != log_.rend(); ++access) {
+    if (access->role == kWrite) continue;  // It would have been filed, had it repeated any.
     bool needed = true;
     if (can_stand_for_others(*access, order)) {
       needed = sealed_bytes[access->role].insert(access->anchor, *access->shape);
@@ -125,9 +155,9 @@ void AccessHistory::shorten_log(const HappensBefore& order) {
       needed = alike == nullptr || key_of(*alike) != key_of(*access);
       if (needed) alike = &*access;
     }
-    if (!needed) access->shape = nullptr;
+    if (!needed) access->shape = {};
   }
-  std::erase_if(log_, [](const PastAccess& access) { return access.shape == nullptr; });
+  std::erase_if(log_, [](const PastAccess& access) { return !access.shape; });
   log_limit_ = std::max(kShortLog, 4 * log_.size());
 }
 
@@ -166,11 +196,12 @@ void AccessHistory::tidy(Line& line, const HappensBefore& order) {
   line.patience = std::bit_width(survivors / kTidyAfter);
 }
 
-bool AccessHistory::has_filed_rival(const PastAccess& access, RoleSet rivals) {
-  return std::ranges::any_of(access.shape->pieces, [&](const AccessShape::Piece& piece) {
-    const Line* filed = lines_.find(access.anchor / kLineBytes + piece.line);
-    return filed != nullptr && (filed->bytes_of(rivals) & piece.bytes) != 0;
-  });
+void AccessHistory::audit_access(uint64_t anchor, const AccessShape& shape, Role role,
+                                 RoleSet absent) {
+  audited_bytes_.resize(kDisplaced);
+  for (const uint32_t rival : SetBits(absent))
+    assert(!audited_bytes_[rival].overlaps(anchor, shape));
+  audited_bytes_[role].insert(anchor, shape);
 }
 
 void AccessHistory::audit() const {
@@ -194,8 +225,9 @@ void AccessHistory::audit() const {
   }
   for (Index index = free_links_; index != kNone; index = links_[index].next) ++link_count;
   assert(link_count == links_.size());
+  for (const Index copy : logged_copies_) ++holders[copy];
 
-  // Between accesses, only a copy in flight holds an entry besides its links.
+  // Between accesses, only a copy in flight holds an entry besides its links and the log.
   size_t unheld = 0;
   for (Index index = 1; index < entries_.size(); ++index) {
     assert(entries_[index].holders == holders[index] + (entries_[index].in_flight != 0 ? 1 : 0));

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "harness/simulator/checkers/access.h"
+#include "harness/simulator/checkers/byte_set.h"
 #include "harness/simulator/checkers/footprint.h"
 #include "harness/simulator/checkers/line_table.h"
 #include "harness/simulator/checkers/races/happens_before.h"
@@ -42,8 +43,9 @@ struct PastAccess {
   bool block_scoped = false;
 };
 
-// Most accesses are reads of memory that nobody is writing. Those only go into a log, and are filed
-// under their lines if a write ever comes near: the region is cut into 64 zones to tell.
+// Most accesses meet no rival: they read what nobody is writing, or write fresh bytes. Those only
+// go into a log, and are filed under their lines if a rival ever comes near. The region is cut into
+// 64 zones to tell, and plain writes are also kept to the byte.
 class AccessHistory {
  public:
   using Index = uint32_t;
@@ -101,36 +103,51 @@ class AccessHistory {
   // Forgets everything, and starts on a region.
   void reset(ByteRange region);
   void clear();
+  // Forgets all but the copies in flight, whose entries keep their indices.
+  void keep_copies_in_flight(const HappensBefore& order);
 
   // The roles that an access conflicts with.
-  RoleSet rivals_of(const PastAccess& access) {
-    if (is_atomic(access.kind)) atomic_sizes_ |= access.shape->size_bytes;
-    strong_may_race_ |= access.block_scoped || (atomic_sizes_ & (atomic_sizes_ - 1)) != 0;
-    return strong_may_race_ ? kRivalsAmongStrong[access.role] : kRivals[access.role];
+  RoleSet rivals_of(const MemoryEvent& event, Role role, bool block_scoped) {
+    if (is_atomic(event.kind) || block_scoped) {
+      if (is_atomic(event.kind)) atomic_sizes_ |= event.size_bytes;
+      strong_may_race_ |= block_scoped || (atomic_sizes_ & (atomic_sizes_ - 1)) != 0;
+    }
+    return strong_may_race_ ? kRivalsAmongStrong[role] : kRivals[role];
   }
 
   // If it returns true, nothing recorded can conflict with the access, and it belongs in the log.
   // Otherwise, all that can is now filed under its lines.
-  bool prepare(ByteRange range, Role role, RoleSet rivals, const HappensBefore& order) {
-    assert(role < kDisplaced && range.begin >= origin_ && range.begin < range.end);
-    assert((range.end - 1 - origin_) >> zone_bits_ < 64);
-    const uint64_t zones = zones_of(range);
-    uint64_t contested = 0;
-    for (const Role rival : {kRead, kWrite, kStrongRead, kStrongWrite}) {
-      if ((rivals & role_bit(rival)) != 0) contested |= zones_of_role_[rival];
-    }
+  [[gnu::always_inline]] bool prepare(uint64_t anchor, const AccessShape& shape, Role role,
+                                      RoleSet rivals, const HappensBefore& order) {
+    const uint64_t zones = zones_of(anchor, shape);
+    const auto zones_of_rival = [&](Role rival) {
+      return (rivals & role_bit(rival)) != 0 ? zones_of_role_[rival] & zones : 0;
+    };
+    const uint64_t near_writes = zones_of_rival(kWrite);
+    const uint64_t near_others =
+        zones_of_rival(kRead) | zones_of_rival(kStrongRead) | zones_of_rival(kStrongWrite);
+    const bool meets_rival =
+        near_others != 0 || (near_writes != 0 && ((near_writes & filed_zones_) != 0 ||
+                                                  written_.overlaps(anchor, shape)));
+    if constexpr (kDebugChecks) audit_access(anchor, shape, role, meets_rival ? 0 : rivals);
     zones_of_role_[role] |= zones;
-    if (role != kWrite && (contested & zones) == 0) {
+    if (role == kWrite && (zones & ~filed_zones_) != 0) written_.insert(anchor, shape);
+    if (!meets_rival) {
       logged_zones_ |= zones;
       if (log_.size() >= log_limit_) shorten_log(order);
       return true;
     }
-    if ((logged_zones_ & zones & contested) != 0) file_logged(zones & contested, order);
+    filed_zones_ |= near_writes | near_others;
+    if ((logged_zones_ & (near_writes | near_others)) != 0)
+      file_logged(near_writes | near_others, order);
     return false;
   }
-  std::vector<PastAccess>& log() { return log_; }
-  // Whether anything filed conflicts with the access: what `prepare` rules out by zones alone.
-  [[nodiscard]] bool has_filed_rival(const PastAccess& access, RoleSet rivals);
+  // These follow a `prepare` that returned true.
+  PastAccess& add_to_log() { return log_.emplace_back(); }
+  void add_to_log(Index copy) {
+    ++entries_[copy].holders;
+    logged_copies_.push_back(copy);
+  }
 
   // The caller holds the new entry until it calls drop().
   Index add_entry(const PastAccess& access);
@@ -204,17 +221,22 @@ class AccessHistory {
   static constexpr uint32_t kTidyAfter = 32;
   static constexpr size_t kShortLog = 1 << 16;
 
-  [[nodiscard]] uint64_t zones_of(ByteRange range) const {
-    return bit_range((range.begin - origin_) >> zone_bits_,
-                     ((range.end - 1 - origin_) >> zone_bits_) + 1);
+  [[nodiscard]] uint64_t zones_of(uint64_t anchor, const AccessShape& shape) const {
+    const uint64_t begin = anchor + shape.begin - origin_;
+    const uint64_t last_zone = (begin + shape.span_bytes - 1) >> zone_bits_;
+    assert(last_zone < 64);
+    return (uint64_t{2} << last_zone) - (uint64_t{1} << (begin >> zone_bits_));
   }
 
+  void forget_accesses();
   void file_logged(uint64_t zones, const HappensBefore& order);
   void shorten_log(const HappensBefore& order);
   void tidy(Line& line, const HappensBefore& order);
   void free_link(Index index);
   // Asserts that the lists, the masks of the lines and the counts of holders agree.
   void audit() const;
+  // Asserts that no access in one of these roles has ever touched its bytes.
+  void audit_access(uint64_t anchor, const AccessShape& shape, Role role, RoleSet absent);
 
   uint64_t origin_ = 0;
   uint32_t zone_bits_ = 0;
@@ -222,8 +244,12 @@ class AccessHistory {
   uint32_t atomic_sizes_ = 0;
   std::array<uint64_t, kDisplaced> zones_of_role_ = {};
   uint64_t logged_zones_ = 0;
+  uint64_t filed_zones_ = 0;  // Rivals have met there, so `written_` is neither asked nor kept up.
   size_t log_limit_ = kShortLog;
   std::vector<PastAccess> log_;
+  std::vector<Index> logged_copies_;  // These need an entry, which changes when they land.
+  ByteSet written_;
+  std::vector<ByteSet> audited_bytes_;  // by role; only in a debug build
 
   LineTable<Line> lines_;
   std::vector<Entry> entries_ = std::vector<Entry>(1);  // the first of each stands for kNone

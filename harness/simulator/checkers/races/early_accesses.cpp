@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "harness/simulator/checkers/access_part.h"
+
 namespace lockstep::sim {
 
 void EarlyAccesses::begin_launch(const LaunchEvent& launch) {
@@ -54,11 +56,10 @@ LaneMask EarlyAccesses::early_lanes(const MemoryEvent& event) {
 void EarlyAccesses::record(const LocatedAccess& access) {
   const auto add_to = [&](Uses& uses, LaneMask lanes) {
     if (lanes == 0) return;
-    MemoryEvent part = access.event;
-    part.active = lanes;
+    const AccessPart part(access.event, lanes);
     BufferUse& use = uses[access.allocation->address];
     use.allocation = access.allocation;
-    use.touch({part, shapes_.shape_of(part), access.allocation, anchor_of(part)}, context_);
+    use.touch({part.event(), access.allocation}, context_);
   };
   const LaneMask early = early_lanes(access.event);
   add_to(uses_, early);

@@ -46,7 +46,7 @@ class EarlyAccesses {
 
   const LaunchContext& context_;
   HappensBefore& order_;
-  ShapeCache shapes_;
+
   bool is_dependent_ = false;
   Overlap overlap_;
   std::vector<Block> blocks_;  // by slot

@@ -27,7 +27,7 @@ bool reaches_other_blocks(const MemoryEvent& event) {
 // Offsets in shared memory are told apart by their block.
 uint64_t word_of(const MemoryEvent& event, LaneMask lanes) {
   const uint64_t owner = event.space == Space::kShared ? event.owner_slot() : 0;
-  return event.addresses[first_lane(lanes)] + (owner << 24);
+  return event.address(first_lane(lanes)) + (owner << 24);
 }
 
 }  // namespace
@@ -173,7 +173,7 @@ void HappensBefore::synchronise_through(const MemoryEvent& event, const ValueUse
   for (LaneMask rest = event.active; rest != 0;) {
     LaneMask lanes = 0;
     for (const uint32_t lane : LanesOf(rest)) {
-      if (event.addresses[lane] == event.addresses[first_lane(rest)]) lanes |= lane_bit(lane);
+      if (event.address(lane) == event.address(first_lane(rest))) lanes |= lane_bit(lane);
     }
     rest &= ~lanes;
     // Any of these lanes may have been the last, and seen the releases of the others.

@@ -206,7 +206,7 @@ std::pair<LaneMask, RaceCause> LineCheck::fenced_lanes(const PastAccess& earlier
     return current_.order.ordered_lanes(earlier.moment, event.warp, issuers, view_bit(view));
   };
   if (event.agent.channel() == Channel::kTensorMap) {
-    return {current_.order.acquired_lanes(earlier.moment, event.warp, issuers, event.addresses[0]),
+    return {current_.order.acquired_lanes(earlier.moment, event.warp, issuers, event.address(0)),
             RaceCause::kNoMapFence};
   }
   const LaneMask fenced = lanes_in(event.space == Space::kShared ? kSharedFenced : kGlobalFenced);
@@ -251,7 +251,7 @@ LaneMask LineCheck::suspect_lanes(const Link& link) const {
   const auto& [earlier, in_flight, holders] = history_.entry(link.entry);
   LaneMask suspects = link.lanes & ~ordered_lanes(earlier, piece_.lanes);
   if (suspects != 0 && same_warp(earlier) && !shape_.lanes_overlap) {
-    if (earlier.shape.get() == &shape_ && earlier.anchor == current_.record.anchor) suspects = 0;
+    if (&*earlier.shape == &shape_ && earlier.anchor == current_.record.anchor) suspects = 0;
     for (const uint32_t lane : LanesOf(suspects & piece_.lanes)) {
       if (is_subset(earlier.shape->bytes_of(lane) & piece_.bytes, shape_.bytes_of(lane))) {
         suspects &= ~lane_bit(lane);
@@ -305,10 +305,9 @@ ByteMask LineCheck::bytes_differing_from(const Link& link) {
   const AccessHistory::Entry& earlier = history_.entry(link.entry);
   if (!is_store(earlier.access.kind) || !is_store(current_.record.kind)) return ~ByteMask{0};
   if (earlier.in_flight != 0) {
-    const auto copy = std::ranges::find(current_.copies, link.entry, &CopyInFlight::entry);
-    assert(copy != current_.copies.end());
-    return differing_bytes(image_of(shape_, piece_.lanes, current_.access.event.values),
-                           image_of(*earlier.access.shape, link.lanes, copy->values.data()));
+    return differing_bytes(
+        image_of(shape_, piece_.lanes, current_.access.event.values),
+        image_of(*earlier.access.shape, link.lanes, current_.copied_values.at(link.entry).data()));
   }
   if (!differing_from_memory_) differing_from_memory_ = bytes_differing_from_memory();
   return *differing_from_memory_;

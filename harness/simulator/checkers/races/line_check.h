@@ -17,7 +17,7 @@ struct CurrentAccess {
   const LocatedAccess& access;
   const PastAccess& record;
   const std::byte* shared_memory;  // of its block, like the copies
-  const std::vector<CopyInFlight>& copies;
+  const std::vector<CopiedValues>& copied_values;
   const HappensBefore& order;
   RaceChecker& checker;
 };

@@ -4,53 +4,46 @@
 #include <cassert>
 #include <cstring>
 
+#include "harness/simulator/checkers/access_part.h"
 #include "harness/simulator/checkers/buffer_uses.h"
 #include "harness/simulator/checkers/races/line_check.h"
 
 namespace lockstep::sim {
 
 void RaceChecker::begin_launch() {
-  for (BlockState& block : blocks_) block.sources.clear();
+  for (BlockState& block : blocks_) {
+    for (WarpState& warp : block.warps) warp.sources.clear();
+  }
 }
 
 void RaceChecker::begin_block(uint32_t slot) {
   BlockState& block = grow_to_slot(blocks_, slot);
   block.history.reset({0, std::max<uint64_t>(context_.shared_bytes(), 1)});
-  block.copies.clear();
+  for (WarpState& warp : block.warps) warp.copies.clear();
 }
 
 void RaceChecker::forget_shared(uint32_t slot) {
   if (context_.launch().kernel->has_agents || context_.launch().has_peers()) return;
-  auto& [history, copies, sources] = blocks_[slot];
-  std::vector<AccessHistory::Entry> in_flight;
-  in_flight.reserve(copies.size());
-  for (const CopyInFlight& copy : copies) in_flight.push_back(history.entry(copy.entry));
-  history.clear();
-  for (size_t index = 0; index < copies.size(); ++index) {
-    const PastAccess& access = in_flight[index].access;
-    const uint64_t begin = access.anchor + access.shape->begin;
-    history.prepare({begin, begin + access.shape->span_bytes}, kWrite, 0, order_);
-    copies[index].entry = history.add_entry(access);
-    history.entry(copies[index].entry).in_flight = in_flight[index].in_flight;
-    history.file(copies[index].entry, order_);
-  }
+  blocks_[slot].history.keep_copies_in_flight(order_);
 }
 
+// It takes over the caller's hold on the entry.
 void RaceChecker::start_copy(const MemoryEvent& event, AccessHistory::Index entry) {
-  CopyInFlight& copy = blocks_[event.warp.slot].copies.emplace_back();
-  copy.warp = event.warp.index;
-  copy.copy_id = event.operation;
-  copy.entry = entry;
-  assert(kWarpSize * event.size_bytes <= copy.values.size());
-  std::memcpy(copy.values.data(), event.values, kWarpSize * event.size_bytes);
+  BlockState& block = blocks_[event.warp.slot];
+  block.history.entry(entry).in_flight = event.active;
+  grow_to_slot(block.warps, event.warp.index).copies.push_back({event.operation, entry});
+  CopiedValues& values = grow_to_slot(block.copied_values, entry);
+  assert(kWarpSize * event.size_bytes <= values.size());
+  std::memcpy(values.data(), event.values, kWarpSize * event.size_bytes);
 }
 
 void RaceChecker::complete_copy(WarpId warp, LaneMask lanes, uint32_t copy_id) {
-  end_reading(warp, lanes, copy_id);
-  auto& [history, copies, sources] = blocks_[warp.slot];
+  AccessHistory& history = blocks_[warp.slot].history;
+  auto& [copies, sources] = grow_to_slot(blocks_[warp.slot].warps, warp.index);
+  end_reading(sources, warp, lanes, copy_id);
   // One copy has several records if its lanes wrote to several variables.
   for (size_t index = copies.size(); index-- > 0;) {
-    if (copies[index].warp != warp.index || copies[index].copy_id != copy_id) continue;
+    if (copies[index].copy_id != copy_id) continue;
     AccessHistory::Entry& entry = history.entry(copies[index].entry);
     assert(entry.in_flight != 0 && entry.holders > 0);
     if ((entry.in_flight & lanes) == 0) continue;
@@ -67,24 +60,23 @@ void RaceChecker::start_reading(const LocatedAccess& access, const PastAccess& c
                                 AccessHistory& history) {
   const MemoryEvent& event = access.event;
   history.is_copied_from = true;
-  blocks_[event.warp.slot].sources.push_back(
-      {event.warp.index, event.operation, event.active, access.allocation, current});
+  grow_to_slot(blocks_[event.warp.slot].warps, event.warp.index)
+      .sources.push_back({event.operation, event.active, access.allocation, current});
 }
 
 // The read is recorded again, so that a later write must be ordered after the wait.
-void RaceChecker::end_reading(WarpId warp, LaneMask lanes, uint32_t copy_id) {
-  std::vector<SourceInFlight>& sources = blocks_[warp.slot].sources;
+void RaceChecker::end_reading(std::vector<SourceInFlight>& sources, WarpId warp, LaneMask lanes,
+                              uint32_t copy_id) {
   for (size_t index = sources.size(); index-- > 0;) {
     SourceInFlight& source = sources[index];
-    if (source.warp != warp.index || source.copy_id != copy_id) continue;
+    if (source.copy_id != copy_id) continue;
     source.lanes &= ~lanes;
     if (source.lanes != 0) continue;
     if (!source.buffer->freed()) {
       AccessHistory& history = shadow_of(*source.buffer).use->history;
-      const uint64_t begin = source.access.anchor + source.access.shape->begin;
-      history.prepare({begin, begin + source.access.shape->span_bytes}, kRead, 0, order_);
+      history.prepare(source.access.anchor, *source.access.shape, kRead, /*rivals=*/0, order_);
       source.access.moment = order_.tick(warp);
-      history.log().push_back(std::move(source.access));
+      history.add_to_log() = std::move(source.access);
     }
     std::swap(source, sources.back());
     sources.pop_back();
@@ -107,13 +99,14 @@ void RaceChecker::check_sources(const LocatedAccess& access, const PastAccess& c
       }
     }
   };
+  const auto check_source = [&](const SourceInFlight& source) {
+    const AccessShape& shape = *source.access.shape;
+    const uint64_t begin = source.access.anchor + shape.begin;
+    if (begin >= access.end() || access.begin() >= begin + shape.span_bytes) return;
+    for (const AccessShape::Piece& read : shape.pieces) check_piece(source, read);
+  };
   for (const BlockState& block : blocks_) {
-    for (const SourceInFlight& source : block.sources) {
-      const AccessShape& shape = *source.access.shape;
-      const uint64_t begin = source.access.anchor + shape.begin;
-      if (begin >= access.end() || access.begin() >= begin + shape.span_bytes) continue;
-      for (const AccessShape::Piece& read : shape.pieces) check_piece(source, read);
-    }
+    for (const WarpState& warp : block.warps) std::ranges::for_each(warp.sources, check_source);
   }
 }
 
@@ -123,15 +116,15 @@ void RaceChecker::compare_swap(const LocatedAccess& access, AccessHistory& histo
   const uint8_t* swapped = access.event.swapped_bytes;
   for (LaneMask rest = access.event.active; rest != 0;) {
     const uint8_t bytes = swapped[first_lane(rest)];
-    MemoryEvent part = access.event;
-    part.active = 0;
+    LaneMask lanes = 0;
     for (const uint32_t lane : LanesOf(rest)) {
-      if (swapped[lane] == bytes) part.active |= lane_bit(lane);
+      if (swapped[lane] == bytes) lanes |= lane_bit(lane);
     }
-    rest &= ~part.active;
-    part.used_bytes = bytes & bit_range(0, part.size_bytes);
-    if (part.used_bytes == 0) continue;
-    compare({part, swap_shapes_.shape_of(part), access.allocation, anchor_of(part)}, history);
+    rest &= ~lanes;
+    const auto used_bytes = static_cast<uint32_t>(bytes & bit_range(0, access.event.size_bytes));
+    if (used_bytes == 0) continue;
+    const AccessPart part(access.event, lanes, used_bytes);
+    compare({part.event(), access.allocation}, history);
   }
 }
 
@@ -150,13 +143,10 @@ bool RaceChecker::report(const LocatedAccess& access, Race race) {
 void RaceChecker::check_each_line(const LocatedAccess& access, const PastAccess& current,
                                   RoleSet rivals, AccessHistory& history) {
   const MemoryEvent& event = access.event;
-  if (current.role == kWrite && access.shape->lanes_overlap) {
-    check_lanes_against_each_other(access, current);
-  }
   const uint32_t slot = event.owner_slot();
   const CurrentAccess checked{
-      context_.launch(),    access, current, context_.block(slot).shared_memory,
-      blocks_[slot].copies, order_, *this};
+      context_.launch(),           access, current, context_.block(slot).shared_memory,
+      blocks_[slot].copied_values, order_, *this};
   const AccessHistory::Index entry = history.add_entry(current);
   for (const AccessShape::Piece& piece : access.shape->pieces) {
     AccessHistory::Line& line = history.line(access.line_of(piece));
@@ -166,7 +156,6 @@ void RaceChecker::check_each_line(const LocatedAccess& access, const PastAccess&
   }
   if (event.kind == AccessKind::kAsyncStore) {
     assert(&history == &blocks_[slot].history);
-    history.entry(entry).in_flight = event.active;
     start_copy(event, entry);
   } else {
     history.drop(entry);

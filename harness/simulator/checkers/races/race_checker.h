@@ -25,15 +25,13 @@ namespace lockstep::sim {
 // A cp.async that has not landed. Until it has, it is unordered with everything, even its own
 // thread.
 struct CopyInFlight {
-  uint32_t warp;
   uint32_t copy_id;
   AccessHistory::Index entry;
-  std::array<std::byte, kWarpSize * 16> values;
 };
+using CopiedValues = std::array<std::byte, kWarpSize * 16>;
 
 // Its source, which it may read at any time until then.
 struct SourceInFlight {
-  uint32_t warp;
   uint32_t copy_id;
   LaneMask lanes;
   Allocation* buffer;
@@ -54,7 +52,7 @@ class RaceChecker {
 
   AccessHistory& shared_history(uint32_t slot) { return blocks_[slot].history; }
 
-  void check(const LocatedAccess& access, AccessHistory& history) {
+  [[gnu::always_inline]] void check(const LocatedAccess& access, AccessHistory& history) {
     const MemoryEvent& event = access.event;
     if (event.swapped_bytes == nullptr) {
       compare(access, history);
@@ -72,10 +70,15 @@ class RaceChecker {
   void report_unfenced(const Race& race) { report_race(context_, race); }
 
  private:
-  struct BlockState {
-    AccessHistory history;
+  struct WarpState {
     std::vector<CopyInFlight> copies;
     std::vector<SourceInFlight> sources;
+  };
+
+  struct BlockState {
+    AccessHistory history;
+    std::vector<WarpState> warps;
+    std::vector<CopiedValues> copied_values;  // by entry
   };
 
   [[nodiscard]] Role role_of(const MemoryEvent& event) const {
@@ -92,20 +95,34 @@ class RaceChecker {
                                         : scope == Scope::kBlock && context_.launch().has_peers();
   }
 
-  void compare(const LocatedAccess& access, AccessHistory& history) {
+  [[gnu::always_inline]] void compare(const LocatedAccess& access, AccessHistory& history) {
     const MemoryEvent& event = access.event;
     const bool block_scoped = event.traits.is_strong() && leaves_out_a_block(access);
-    PastAccess current{access.shape, access.anchor, order_.stamp(event), event.site,
-                       event.traits, event.kind,    role_of(event),      block_scoped};
-    loads_.on_access(access, current);
-    if (event.kind == AccessKind::kAsyncLoad) start_reading(access, current, history);
-    if (history.is_copied_from && writes_memory(event.kind)) check_sources(access, current);
-    const RoleSet rivals = history.rivals_of(current);
-    if (history.prepare({access.begin(), access.end()}, current.role, rivals, order_)) {
-      if constexpr (kDebugChecks) assert(!history.has_filed_rival(current, rivals));
-      history.log().push_back(std::move(current));
+    const Role role = role_of(event);
+    const Moment now = order_.stamp(event);
+    const auto record = [&] {
+      return PastAccess{access.shape, access.anchor, now,  event.site,
+                        event.traits, event.kind,    role, block_scoped};
+    };
+    loads_.count_access();
+    if (context_.replaying()) [[unlikely]] {
+      loads_.replay(access, record());
+    }
+    if (event.kind == AccessKind::kAsyncLoad) start_reading(access, record(), history);
+    if (writes_memory(event.kind)) {
+      if (history.is_copied_from) check_sources(access, record());
+      if (role == kWrite && access.shape->lanes_overlap)
+        check_lanes_against_each_other(access, record());
+    }
+    const RoleSet rivals = history.rivals_of(event, role, block_scoped);
+    if (!history.prepare(access.anchor, *access.shape, role, rivals, order_)) {
+      check_each_line(access, record(), rivals, history);
+    } else if (event.kind == AccessKind::kAsyncStore) {
+      const AccessHistory::Index entry = history.add_entry(record());
+      history.add_to_log(entry);
+      start_copy(event, entry);
     } else {
-      check_each_line(access, current, rivals, history);
+      history.add_to_log() = record();
     }
   }
   void compare_swap(const LocatedAccess& access, AccessHistory& history);
@@ -116,14 +133,14 @@ class RaceChecker {
   void start_copy(const MemoryEvent& event, AccessHistory::Index entry);
   void start_reading(const LocatedAccess& access, const PastAccess& current,
                      AccessHistory& history);
-  void end_reading(WarpId warp, LaneMask lanes, uint32_t copy_id);
+  void end_reading(std::vector<SourceInFlight>& sources, WarpId warp, LaneMask lanes,
+                   uint32_t copy_id);
   void check_sources(const LocatedAccess& access, const PastAccess& current);
 
   LaunchContext& context_;
   HappensBefore& order_;
   RacingLoads& loads_;
   std::vector<BlockState> blocks_;  // by slot
-  ShapeCache swap_shapes_;
 };
 
 }  // namespace lockstep::sim

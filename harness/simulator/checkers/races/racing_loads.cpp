@@ -127,7 +127,7 @@ void RacingLoads::follow_look(const MemoryEvent& event, const Moment& now) {
     if (suspect == by_sites_.end() || suspect->first.first != event.site) return;
     Look& look = looks_[{event.warp.slot, event.warp.index}];
     look = {now.block, event.site, event.active};
-    std::copy_n(event.addresses, kWarpSize, look.addresses.begin());
+    for (const uint32_t lane : LanesOf(event.active)) look.addresses[lane] = event.address(lane);
     return;
   }
   const auto found = looks_.find({event.warp.slot, event.warp.index});
@@ -139,7 +139,7 @@ void RacingLoads::follow_look(const MemoryEvent& event, const Moment& now) {
   if ((is_conditional || !is_atomic(event.kind)) && look.block == now.block &&
       (event.site > look.site || event.call_path != 0)) {
     for (const uint32_t lane : LanesOf(look.lanes & event.active)) {
-      if (event.addresses[lane] == look.addresses[lane])
+      if (event.address(lane) == look.addresses[lane])
         (is_conditional ? leading_to_atomics_ : leading_to_stores_).insert(look.site);
     }
   }

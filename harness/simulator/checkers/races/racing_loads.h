@@ -24,11 +24,9 @@ class RacingLoads {
 
   void begin_replay() { accesses_ = 0; }
 
-  // For each access, before its races.
-  void on_access(const LocatedAccess& access, const PastAccess& record) {
-    ++accesses_;
-    if (context_.replaying()) replay(access, record);
-  }
+  // For each access, before its races; the second only in a replay.
+  void count_access() { ++accesses_; }
+  void replay(const LocatedAccess& access, const PastAccess& record);
   // A race that has a load, and whose later side is `access`.
   void add(const LocatedAccess& access, const Race& race);
   void note_use(MarkSource source, ValueUseKind use, const LaneAt& where);
@@ -74,7 +72,6 @@ class RacingLoads {
   [[nodiscard]] Place place_of(const MemoryEvent& event, uint64_t line) const;
   size_t suspect_of(const Race& race);
   void remember_write(const MemoryEvent& event, const Race& race, Suspect& suspect);
-  void replay(const LocatedAccess& access, const PastAccess& record);
   void mark_before_late_writes(const LocatedAccess& access, const PastAccess& record,
                                const AccessShape::Piece& piece);
   void mark(const LocatedAccess& access, const Race& race);

@@ -10,7 +10,7 @@ namespace lockstep::sim {
 void TensorMapChecker::note_store(const LocatedAccess& access, BufferShadow& shadow) const {
   const MemoryEvent& event = access.event;
   for (const uint32_t lane : LanesOf(event.active)) {
-    const uint64_t address = event.addresses[lane];
+    const uint64_t address = event.address(lane);
     TensorMapHistory& map = shadow.tensor_maps[address - address % kTensorMapBytes];
     if (map.edited_in != launch_)
       map.editor = context_.party({event.warp, lane, event.site}, "changes it");

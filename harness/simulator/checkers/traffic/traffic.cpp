@@ -7,7 +7,7 @@
 #include <bit>
 
 #include "harness/simulator/checkers/access.h"
-#include "harness/simulator/checkers/access_shape.h"
+#include "harness/simulator/events/access_shape.h"
 
 namespace lockstep::sim {
 namespace {
@@ -19,7 +19,7 @@ constexpr uint64_t kBankBytes = 4;
 void count_global(const MemoryEvent& event, Traffic& traffic) {
   if ((bit_range(0, event.size_bytes) & event.used_bytes) == 0) return;
   Traffic::Global request{.requests = 1};
-  const AccessShape shape(event);
+  const AccessShape& shape = **event.shape;
   for (const AccessShape::Piece& piece : shape.pieces) {
     request.used_bytes += std::popcount(piece.bytes);
     for (uint64_t first = 0; first < kLineBytes; first += kSectorBytes) {
@@ -41,7 +41,7 @@ uint64_t passes_for(const MemoryEvent& event, LaneMask lanes) {
   std::vector<uint64_t> words;
   for (const uint32_t lane : LanesOf(lanes)) {
     for (uint64_t byte = 0; byte < event.size_bytes; byte += kBankBytes) {
-      words.push_back((event.addresses[lane] + byte) / kBankBytes);
+      words.push_back((event.address(lane) + byte) / kBankBytes);
     }
   }
   std::ranges::sort(words);

@@ -56,7 +56,7 @@ Value ConstantPool::get(uint64_t bits, Width width) {
   const bool wide = width == Width::k64;
   const auto [entry, is_new] =
       wide ? wide_.try_emplace(bits) : narrow_.try_emplace(static_cast<uint32_t>(bits));
-  if (is_new) entry->second = lowest_ -= static_cast<Slot>(row_bytes(wide ? width : Width::k32));
+  if (is_new) entry->second = reserve(wide ? width : Width::k32);
   return {entry->second, width};
 }
 
@@ -228,6 +228,7 @@ void Builder::assign(Value destination, Value value) {
   const auto made_last = [&] { return std::ranges::find(draft_.code.back().results, value.slot); };
   if (value.slot < first_temporary_ || made_last() == draft_.code.back().results.end()) {
     value = apply(kCopyByWidth[static_cast<size_t>(value.width)], {value});
+    draft_.code.back().is_copy = true;
   }
   *made_last() = destination.slot;
   draft_.code.back().guard = guard_;

@@ -32,6 +32,8 @@ struct Address {
 class ConstantPool {
  public:
   Value get(uint64_t bits, Width width);
+  // A row that the prologue fills.
+  Slot reserve(Width width) { return lowest_ -= static_cast<Slot>(row_bytes(width)); }
   [[nodiscard]] std::vector<CacheLine> lay_out() const;
 
  private:

@@ -87,7 +87,7 @@ void decode_function(Draft& draft, SiteId first_site, Function& function) {
   blocks.push_back(close_block(draft, first_site, count, count));
 
   link_blocks(blocks, block_at, draft.program);
-  lay_out(std::move(blocks), draft.registers, draft.program, function);
+  lay_out(std::move(blocks), draft, function);
 }
 
 }  // namespace lockstep::sim::exec

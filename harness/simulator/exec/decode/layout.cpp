@@ -142,14 +142,32 @@ class Layout {
   std::vector<Indices> keys_;
 };
 
+PlainStep plain_step_of(const Instruction& instruction) {
+  PlainStep step;
+  if (instruction.step != Step::kRow || instruction.guard != kAlwaysSlot ||
+      instruction.source_count > step.sources.size()) {
+    return step;
+  }
+  step.row = instruction.row;
+  step.result = instruction.results[0];
+  step.rows = RowFilter{1} << filter_bit_of(step.result);
+  for (size_t i = 0; i < instruction.source_count; ++i) {
+    step.sources[i] = instruction.sources[i];
+    if (step.sources[i] >= 0) step.rows |= RowFilter{1} << filter_bit_of(step.sources[i]);
+  }
+  return step;
+}
+
 }  // namespace
 
-void lay_out(std::vector<DraftBlock> blocks, const std::vector<Width>& registers, Program& program,
-             Function& function) {
+void lay_out(std::vector<DraftBlock> blocks, Draft& draft, Function& function) {
+  Program& program = draft.program;
   for (DraftBlock& block : blocks) {
     for_each_edge(block, program, [&](uint32_t next) { block.successors.push_back(next); });
   }
   const Indices order = Layout(blocks, program).sorted();
+  hoist_invariants(blocks, order, draft);
+  allocate_registers(blocks, order, draft.registers, program, function);
 
   Indices starts(blocks.size());
   auto pc = static_cast<uint32_t>(program.code.size());
@@ -161,9 +179,13 @@ void lay_out(std::vector<DraftBlock> blocks, const std::vector<Width>& registers
   }
   function.entry = starts[0];
 
-  allocate_registers(blocks, order, registers, program, function);
+  program.code.reserve(pc);
+  program.plain_steps.reserve(pc);
   for (const uint32_t block : order) {
-    program.code.insert(program.code.end(), blocks[block].code.begin(), blocks[block].code.end());
+    for (const Instruction& instruction : blocks[block].code) {
+      program.code.push_back(instruction);
+      program.plain_steps.push_back(plain_step_of(instruction));
+    }
   }
 }
 

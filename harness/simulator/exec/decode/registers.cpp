@@ -128,6 +128,15 @@ uint32_t assign_rows(const std::vector<Lifetime>& lifetimes, const std::vector<W
 
 }  // namespace
 
+std::vector<bool> find_unset_registers(const std::vector<DraftBlock>& blocks, const Indices& order,
+                                       size_t register_count) {
+  const Liveness liveness(blocks, order, register_count);
+  std::vector<bool> unset;
+  unset.reserve(register_count);
+  for (const Lifetime& lifetime : liveness.lifetimes) unset.push_back(lifetime.unset_at_entry);
+  return unset;
+}
+
 void allocate_registers(std::vector<DraftBlock>& blocks, const Indices& order,
                         const std::vector<Width>& registers, Program& program, Function& function) {
   const std::vector<Lifetime> lifetimes = Liveness(blocks, order, registers.size()).lifetimes;
@@ -153,6 +162,11 @@ void allocate_registers(std::vector<DraftBlock>& blocks, const Indices& order,
       for (Slot& slot : instruction.sources) slot = slot_of(slot);
       for (Slot& slot : instruction.results) slot = slot_of(slot);
     }
+    // A copy often inherits its source's row. A short one still clips marks, and a guard is a use.
+    std::erase_if(blocks[block].code, [](const Instruction& step) {
+      return step.is_copy && step.results[0] == step.sources[0] && step.short_results == 0 &&
+             step.guard == kAlwaysSlot;
+    });
   }
   for (size_t number = 0; number < registers.size(); ++number) {
     if (!lifetimes[number].unset_at_entry) continue;

@@ -1,5 +1,6 @@
 // cp.async.
 #include <algorithm>
+#include <bit>
 #include <cassert>
 #include <cstring>
 
@@ -15,7 +16,7 @@ namespace {
 void read_source(Context& context, const Instruction& instruction, LaneMask lanes,
                  uint32_t read_bytes, AsyncOperation& copy, AccessMarks& marks) {
   const bool whole = read_bytes == copy.size_bytes;
-  Row<uint64_t> addresses = context.source<uint64_t>(instruction, 1);
+
   Places places;
   locate(context, instruction,
          {.space = AddressSpace::kGlobal,
@@ -23,18 +24,20 @@ void read_source(Context& context, const Instruction& instruction, LaneMask lane
           .size_bytes = copy.size_bytes,
           .used_bytes = whole ? kAllBytes : (1U << read_bytes) - 1,
           .operation = copy.number},
-         lanes, addresses, places);
+         lanes, AddressOperand{.source = 1}, places);
   const AccessMarks& loaded = context.marks.loaded;
   for (const uint32_t lane : LanesOf(loaded.lanes())) {
     for (uint32_t byte = 0; byte < read_bytes; ++byte) marks.add(lane, byte, loaded.at(lane, byte));
   }
-  for (const uint32_t lane : LanesOf(lanes)) {
-    std::byte* held = &copy.bytes[size_t{lane} * copy.size_bytes];
-    if (read_bytes == kMaxCopyBytes) {  // the usual case, with a size that the compiler can see
-      std::memcpy(held, places.lanes[lane], kMaxCopyBytes);
-    } else {
-      std::memcpy(held, places.lanes[lane], read_bytes);
+  std::byte* const held = copy.bytes.data();
+  if (read_bytes == kMaxCopyBytes && lanes == kAllLanes) {  // the usual case, which unrolls
+    for (size_t lane = 0; lane < kWarpSize; ++lane) {
+      std::memcpy(held + lane * kMaxCopyBytes, places[lane], kMaxCopyBytes);
     }
+    return;
+  }
+  for (const uint32_t lane : LanesOf(lanes)) {
+    std::memcpy(held + size_t{lane} * copy.size_bytes, places[lane], read_bytes);
   }
 }
 
@@ -59,8 +62,7 @@ void issue_copy(Context& context, const Instruction& instruction, LaneMask lanes
   }
 
   if (marks.lanes() != 0) context.marks.stored = marks;
-  Row<uint64_t> addresses;
-  read_addresses(context, instruction, 0, addresses);
+
   Places places;
   locate(context, instruction,
          {.space = AddressSpace::kShared,
@@ -68,8 +70,12 @@ void issue_copy(Context& context, const Instruction& instruction, LaneMask lanes
           .size_bytes = copy.size_bytes,
           .values = copy.bytes.data(),
           .operation = copy.number},
-         lanes, addresses, places);
-  std::ranges::copy(addresses, copy.offsets.begin());
+         lanes, places);
+  const uintptr_t first = places.origin - std::bit_cast<uintptr_t>(context.block->shared());
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    copy.offsets[lane] = static_cast<uint32_t>(first + places.distances[lane]);
+  }
+  copy.layout = places.layout;
 }
 
 // A lane that copies no bytes does not use its source address.

@@ -156,9 +156,9 @@ void atomic(Context& context, const Instruction& instruction, LaneMask lanes) {
   Row<uint64_t> old_values{};
   bool changed = false;
   for (const uint32_t lane : LanesOf(lanes)) {
-    T& word = *reinterpret_cast<T*>(places.lanes[lane]);
+    T& word = *reinterpret_cast<T*>(places[lane]);
     old_values[lane] = word;
-    word = static_cast<T>(update_at(context, instruction, places.lanes[lane])(
+    word = static_cast<T>(update_at(context, instruction, places[lane])(
         word, context.source<uint64_t>(instruction, 1)[lane],
         context.source<uint64_t>(instruction, 2)[lane]));
     changed = changed || word != old_values[lane];

@@ -54,7 +54,7 @@ class Caller {
       break;
     }
     uint64_t value = 0;
-    std::memcpy(&value, places.lanes[lane_], size_bytes);
+    std::memcpy(&value, places[lane_], size_bytes);
     return value;
   }
 

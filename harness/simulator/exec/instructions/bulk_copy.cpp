@@ -100,10 +100,10 @@ void store_from_lane(Context& context, const Instruction& instruction, uint32_t 
                    kLaneBits[0], addresses, places);
   if (update != nullptr) {
     uint64_t old = 0;
-    std::memcpy(&old, places.lanes[0], size);
+    std::memcpy(&old, places[0], size);
     words[0] = update(old, words[0], words[0]);
   }
-  write_places(context, places.lanes, values, size, kLaneBits[0]);
+  write_places(context, places, values, size, kLaneBits[0]);
 }
 
 void store_async(Context& context, const Instruction& instruction, LaneMask lanes) {

@@ -4,6 +4,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cassert>
+#include <optional>
+
+#include "harness/simulator/events/debug_checks.h"
 
 #include "harness/simulator/exec/instructions/decoders.h"
 #include "harness/simulator/exec/marks/following.h"
@@ -38,11 +42,13 @@ LaneMask mask_of(EightLanes comparison) {
   return static_cast<LaneMask>(_mm256_movemask_ps(std::bit_cast<__m256>(comparison)));
 }
 
+EightLanes among_eight(EightLanes values, EightLanes lanes) {
+  return std::bit_cast<EightLanes>(
+      _mm256_permutevar8x32_epi32(std::bit_cast<__m256i>(values), std::bit_cast<__m256i>(lanes)));
+}
+
 EightLanes values_of_lanes(const WholeWarp& values, EightLanes lanes) {
-  const auto among = [&](size_t part) {
-    return std::bit_cast<EightLanes>(_mm256_permutevar8x32_epi32(
-        std::bit_cast<__m256i>(values[part]), std::bit_cast<__m256i>(lanes)));
-  };
+  const auto among = [&](size_t part) { return among_eight(values[part], lanes); };
   const EightLanes odd_part = (lanes & 8) != 0;
   return lanes < 16 ? (odd_part ? among(1) : among(0)) : (odd_part ? among(3) : among(2));
 }
@@ -87,8 +93,41 @@ template <Shuffle kMode>
   return routes;
 }
 
+// Reductions shuffle the whole warp by constants, and those are the same in every lane.
+std::optional<int32_t> plain_butterfly(const Context& context, const Instruction& instruction,
+                                       LaneMask lanes) {
+  const auto operand = [&](size_t index) { return context.source<int32_t>(instruction, index)[0]; };
+  const auto& slots = instruction.sources;
+  const bool is_plain = lanes == kAllLanes && slots[0] < 0 && slots[2] < 0 && slots[3] < 0 &&
+                        operand(0) == -1 && (operand(3) & 0x1f1f) == 0x1f;
+  return is_plain ? std::optional(operand(2) & 31) : std::nullopt;
+}
+
+void swap_lanes(Context& context, const Instruction& instruction, int32_t distance) {
+  const WholeWarp& values = whole_source(context, instruction, 1);
+  const EightLanes partners = EightLanes{0, 1, 2, 3, 4, 5, 6, 7} ^ distance;
+  WholeWarp result;
+  for (size_t part = 0; part < result.size(); ++part) {
+    result[part] = among_eight(values[part ^ distance / 8], partners);
+  }
+  if constexpr (kDebugChecks) {
+    const Routes routes = routes_of<Shuffle::kButterfly>(context, instruction, kAllLanes);
+    assert(routes.in_range == kAllLanes && routes.in_own_mask == kAllLanes);
+    for (size_t part = 0; part < result.size(); ++part) {
+      assert(mask_of(routes.present[part] &
+                     (result[part] == values_of_lanes(values, routes.from[part]))) == 0xff);
+    }
+  }
+  context.set_result(instruction, 0, result, kAllLanes);
+  context.set_result(instruction, 1, kAllLanes, kAllLanes);
+}
+
 template <Shuffle kMode>
 void shuffle(Context& context, const Instruction& instruction, LaneMask lanes) {
+  if constexpr (kMode == Shuffle::kButterfly) {
+    if (const auto distance = plain_butterfly(context, instruction, lanes))
+      return swap_lanes(context, instruction, *distance);
+  }
   const Routes routes = routes_of<kMode>(context, instruction, lanes);
   if (const LaneMask strays = lanes & ~routes.in_own_mask; strays != 0) {
     if (context.observer == nullptr) require_members(instruction, strays);

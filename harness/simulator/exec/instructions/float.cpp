@@ -1,6 +1,10 @@
 // Arithmetic on floats of every width. An .approx instruction gives the host library's result,
 // which is well within the error that PTX allows.
+#include <cassert>
 #include <cmath>
+#include <numbers>
+
+#include "harness/simulator/events/debug_checks.h"
 
 #include "harness/simulator/exec/instructions/decoders.h"
 #include "harness/simulator/exec/instructions/float_formats.h"
@@ -55,6 +59,43 @@ T copysign(T sign, T magnitude) {
 }
 
 float ex2(float a) { return canonical(std::exp2(a)); }
+
+// Every softmax is made of these, and the host library takes one at a time. A polynomial in double
+// precision gives the same float, unless the result lies very near a tie. The library takes those.
+void ex2_of_row(void* result, const void* source, const void*, const void*, const void*) {
+  constexpr double kIntegerShift = 0x1.8p52;
+  constexpr int kDegree = 9;
+  constexpr uint32_t kTie = 1U << 28;  // in the bits that a float drops
+  constexpr uint32_t kMargin = 1U << 21;
+  static constexpr std::array kTaylor = [] {
+    std::array<double, kDegree + 1> terms = {1};
+    for (int n = 1; n <= kDegree; ++n) terms[n] = terms[n - 1] * std::numbers::ln2 / n;
+    return terms;
+  }();
+  const Row<float> powers = *static_cast<const Row<float>*>(source);
+  Row<float>& results = *static_cast<Row<float>*>(result);
+  LaneMask doubtful = 0;
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    const float power = powers[lane];
+    const double bounded = power > -160 ? power : -160;
+    const double shifted = bounded + kIntegerShift;
+    const double fraction = bounded - (shifted - kIntegerShift);
+    double sum = kTaylor[kDegree];
+#pragma GCC unroll 9
+    for (int n = kDegree - 1; n >= 0; --n) sum = std::fma(sum, fraction, kTaylor[n]);
+    const uint64_t bits = std::bit_cast<uint64_t>(sum) + (std::bit_cast<uint64_t>(shifted) << 52);
+    results[lane] = static_cast<float>(std::bit_cast<double>(bits));
+    const bool is_near_tie =
+        (static_cast<uint32_t>(bits) - kTie + kMargin) % (2 * kTie) < 2 * kMargin;
+    const bool is_ordinary = ((power >= -126) & (power < 127)) | (power < -151);
+    doubtful |= kLaneBits[lane] & -static_cast<LaneMask>(is_near_tie | !is_ordinary);
+  }
+  for (const uint32_t lane : LanesOf(doubtful)) results[lane] = ex2(powers[lane]);
+  for (uint32_t lane = 0; kDebugChecks && lane < kWarpSize; ++lane) {
+    assert(std::bit_cast<uint32_t>(results[lane]) == std::bit_cast<uint32_t>(ex2(powers[lane])));
+  }
+}
+
 float lg2(float a) { return canonical(std::log2(a)); }
 float sin(float a) { return canonical(std::sin(a)); }
 float cos(float a) { return canonical(std::cos(a)); }
@@ -112,7 +153,17 @@ float unless_tiny(double exact, float rounded) {
   return std::abs(exact) < std::numeric_limits<float>::min() ? std::copysign(0.0F, rounded)
                                                              : rounded;
 }
-float mul_flushing_early(float a, float b) { return unless_tiny(double{a} * b, mul(a, b)); }
+float mul_flushing_early(float a, float b) {
+  // The sign of this is exact, even where it underflows.
+  const float excess = std::fma(std::abs(a), std::abs(b), -std::numeric_limits<float>::min());
+  const float product = a * b;
+  const uint32_t kept =
+      std::bit_cast<int32_t>(excess) < 0 && !std::isnan(product) ? 1U << 31 : UINT32_MAX;
+  return std::bit_cast<float>(std::bit_cast<uint32_t>(canonical(product)) & kept);
+}
+float mul_flushing_sources(float a, float b) {
+  return mul_flushing_early(flush_subnormal(a), flush_subnormal(b));
+}
 float div_flushing_early(float a, float b) { return unless_tiny(double{a} / b, div(a, b)); }
 float rcp_flushing_early(float a) { return div_flushing_early(1, a); }
 
@@ -130,7 +181,7 @@ double on_upper_word(double source) {
 constexpr Definition kFlushing[] = {
     {"add", "ftz.rn?.f32", lanewise<flushed<add<float>, float, float>>},
     {"sub", "ftz.rn?.f32", lanewise<flushed<sub<float>, float, float>>},
-    {"mul", "ftz.rn?.f32", lanewise<flushed<mul_flushing_early, float, float>>},
+    {"mul", "ftz.rn?.f32", lanewise<mul_flushing_sources>},
     {"fma", "ftz.rn.f32", lanewise<flushed<fma<float>, float, float, float>>},
     {"rcp", "approx.ftz.f64", lanewise<on_upper_word<rcp<double>>>},
     {"rsqrt", "approx.ftz.f64", lanewise<on_upper_word<rsqrt<double>>>},
@@ -163,7 +214,7 @@ constexpr Definition kSingle[] = {
     {"max", "xorsign.abs", lanewise<with_xor_of_signs<max<float>>>},
     {"min", "NaN.xorsign.abs", lanewise<with_xor_of_signs<or_nan<min<float>>>>},
     {"max", "NaN.xorsign.abs", lanewise<with_xor_of_signs<or_nan<max<float>>>>},
-    {"ex2", "approx", lanewise<ex2>},
+    {"ex2", "approx", {ex2_of_row, Width::k32, 1, {Width::k32}}},
     {"lg2", "approx", lanewise<lg2>},
     {"sin", "approx", lanewise<sin>},
     {"cos", "approx", lanewise<cos>},

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <type_traits>
 
 #include "harness/simulator/exec/decode/opcode.h"
 
@@ -22,7 +23,11 @@ inline double canonical(double value) { return value; }
 
 template <typename T>
 T flush_subnormal(T value) {
-  return std::abs(value) < std::numeric_limits<T>::min() ? std::copysign(T{0}, value) : value;
+  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
+  const auto bits = std::bit_cast<Bits>(value);
+  const Bits if_tiny =
+      -static_cast<Bits>((bits & std::bit_cast<Bits>(std::numeric_limits<T>::infinity())) == 0);
+  return std::bit_cast<T>(bits & ~(if_tiny >> 1));
 }
 
 // `rounded` is the float nearest some number, and `error` has the sign of what is missing. The

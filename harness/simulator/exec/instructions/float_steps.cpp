@@ -20,21 +20,39 @@ uint32_t upper_byte(uint32_t pair) { return pair >> 8; }
 uint32_t join_halves(uint16_t low, uint32_t high) { return high << 16 | low; }
 uint32_t join_bytes(uint8_t low, uint8_t high) { return uint32_t{high} << 8 | low; }
 
-uint32_t narrow_half_to_nearest(float value) { return Half::narrow(value, 0, 0); }
-uint32_t narrow_bfloat16_to_nearest(float value) { return BFloat16::narrow(value, 0, 0); }
+uint32_t narrow_bfloat16_to_nearest(float value) {
+  const auto bits = std::bit_cast<uint32_t>(value);
+  return std::isnan(value) ? BFloat16::kNan : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
 uint32_t narrow_tensor_float(float value, uint32_t rounding, uint32_t saturate) {
   return TensorFloat::narrow(value, rounding, saturate) << 13;
 }
 
-// Every fp16 value that a kernel reads passes through here, so it uses the host's own conversion.
+// Every fp16 value that a kernel reads or writes passes through these two, so they use the host's
+// own conversions.
 void widen_halves(void* result, const void* codes, const void*, const void*, const void*) {
+  const __m256i low_halves = _mm256_setr_epi64x(0x0d0c090805040100, 0, 0x0d0c090805040100, 0);
   for (uint32_t part = 0; part < kWarpSize / 8; ++part) {
-    const __m256i words = static_cast<const __m256i*>(codes)[part] & _mm256_set1_epi32(0xffff);
-    const __m256 values = _mm256_cvtph_ps(
-        _mm_packus_epi32(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1)));
+    const __m256i packed =
+        _mm256_shuffle_epi8(static_cast<const __m256i*>(codes)[part], low_halves);
+    const __m256 values =
+        _mm256_cvtph_ps(_mm256_castsi256_si128(_mm256_permute4x64_epi64(packed, 0b1000)));
     static_cast<__m256*>(result)[part] =
         _mm256_blendv_ps(values, _mm256_set1_ps(std::bit_cast<float>(kCanonicalNan)),
                          _mm256_cmp_ps(values, values, _CMP_UNORD_Q));
+  }
+}
+
+void narrow_halves_to_nearest(void* result, const void* floats, const void*, const void*,
+                              const void*) {
+  for (uint32_t part = 0; part < kWarpSize / 8; ++part) {
+    const __m256 values = static_cast<const __m256*>(floats)[part];
+    // The host keeps the top of a NaN's payload, so this one gives the canonical code.
+    const __m256 canonical_values =
+        _mm256_blendv_ps(values, _mm256_set1_ps(std::bit_cast<float>(kCanonicalNan)),
+                         _mm256_cmp_ps(values, values, _CMP_UNORD_Q));
+    static_cast<__m256i*>(result)[part] =
+        _mm256_cvtepu16_epi32(_mm256_cvtps_ph(canonical_values, _MM_FROUND_TO_NEAREST_INT));
   }
 }
 
@@ -49,7 +67,7 @@ constexpr Format kFormats[] = {
     {"f16",
      {widen_halves, Width::k32, 1, {Width::k32}, MarkFlow::kMixesLowHalf},
      lanewise<Half::narrow>,
-     lanewise<narrow_half_to_nearest>},
+     {narrow_halves_to_nearest, Width::k32, 1, {Width::k32}}},
     {"bf16", lanewise<BFloat16::widen, MarkFlow::kMixesLowHalf>, lanewise<BFloat16::narrow>,
      lanewise<narrow_bfloat16_to_nearest>},
     {"e4m3", lanewise<E4m3::widen, MarkFlow::kMixesLowByte>, lanewise<E4m3::narrow>, {}},

@@ -18,24 +18,28 @@ template <typename T>
 using Widened = std::conditional_t<sizeof(T) == 8, uint64_t, uint32_t>;
 
 template <typename T, size_t kCount>
-void gather(const Row<std::byte*>& places, const std::array<Row<Widened<T>>*, kCount>& rows) {
+using ResultRows = std::array<Row<Widened<T>>*, kCount>;
+
+// `place_of` gives a lane's bytes.
+template <typename T, size_t kCount, typename PlaceOf>
+void gather(PlaceOf place_of, const ResultRows<T, kCount>& rows) {
   for (size_t i = 0; i < kCount; ++i) {
     Row<Widened<T>>& row = *rows[i];
-#pragma GCC unroll 8
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+#pragma GCC ivdep
+    for (size_t lane = 0; lane < kWarpSize; ++lane) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): a signed byte is meant to be extended.
-      row[lane] = static_cast<Widened<T>>(reinterpret_cast<const T*>(places[lane])[i]);
+      row[lane] = static_cast<Widened<T>>(reinterpret_cast<const T*>(place_of(lane))[i]);
     }
   }
 }
 
 // The commonest load of all: eight lanes' vectors at a time are transposed into four rows.
-template <>
-void gather<uint32_t, 4>(const Row<std::byte*>& places, const std::array<Row<uint32_t>*, 4>& rows) {
+template <typename PlaceOf>
+void gather_quads(PlaceOf place_of, ResultRows<uint32_t, 4> rows) {
   for (uint32_t lane = 0; lane < kWarpSize; lane += 8) {
     const auto two_lanes = [&](uint32_t i) {
-      return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(places[lane + i + 4]),
-                                 reinterpret_cast<const __m128i*>(places[lane + i]));
+      return _mm256_loadu2_m128i(reinterpret_cast<const __m128i*>(place_of(lane + i + 4)),
+                                 reinterpret_cast<const __m128i*>(place_of(lane + i)));
     };
     const __m256i lanes[] = {two_lanes(0), two_lanes(1), two_lanes(2), two_lanes(3)};
     const __m256i xy01 = _mm256_unpacklo_epi32(lanes[0], lanes[1]);
@@ -47,6 +51,28 @@ void gather<uint32_t, 4>(const Row<std::byte*>& places, const std::array<Row<uin
     *part(1) = _mm256_unpackhi_epi64(xy01, xy23);
     *part(2) = _mm256_unpacklo_epi64(zw01, zw23);
     *part(3) = _mm256_unpackhi_epi64(zw01, zw23);
+  }
+}
+
+template <typename T, size_t kCount>
+void read_places(const Places& places, const ResultRows<T, kCount>& rows) {
+  const std::byte* const first = places[0];
+  if (places.layout == LaneLayout::kSame) {
+    for (size_t i = 0; i < kCount; ++i) {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): as above.
+      rows[i]->fill(static_cast<Widened<T>>(reinterpret_cast<const T*>(first)[i]));
+    }
+    return;
+  }
+  const auto anywhere = [origin = places.origin, distances = places.distances](size_t lane) {
+    return std::bit_cast<const std::byte*>(origin + distances[lane]);
+  };
+  if constexpr (std::is_same_v<T, uint32_t> && kCount == 4) {
+    gather_quads(anywhere, rows);
+  } else if (places.layout == LaneLayout::kAdjacent) {
+    gather<T, kCount>([first](size_t lane) { return first + lane * kCount * sizeof(T); }, rows);
+  } else {
+    gather<T, kCount>(anywhere, rows);
   }
 }
 
@@ -94,12 +120,12 @@ void load(Context& context, const Instruction& instruction, LaneMask lanes) {
 
   const bool whole_rows = lanes == context.warp->alive;
   std::array<Row<Widened<T>>, kCount> staged;
-  std::array<Row<Widened<T>>*, kCount> rows;
+  ResultRows<T, kCount> rows;
   for (size_t i = 0; i < kCount; ++i) {
     std::byte* result = context.registers + instruction.results[i];
     rows[i] = whole_rows ? reinterpret_cast<Row<Widened<T>>*>(result) : &staged[i];
   }
-  gather<T, kCount>(places.lanes, rows);
+  read_places<T, kCount>(places, rows);
   for (size_t i = 0; i < kCount && !whole_rows; ++i) {
     context.set_result(instruction, i, staged[i], lanes);
   }
@@ -134,7 +160,7 @@ void store(Context& context, const Instruction& instruction, LaneMask lanes) {
                               .values = reinterpret_cast<const std::byte*>(values.data())};
   Places places;
   locate(context, instruction, request, lanes, places);
-  write_places(context, places.lanes, request.values, request.size_bytes, lanes);
+  write_places(context, places, request.values, request.size_bytes, lanes);
 }
 
 struct Handlers {
@@ -262,7 +288,9 @@ void decode_load_or_store(Builder& builder) {
   }
   if (const std::optional<int64_t> offset =
           parameter_offset(builder, type.bits / 8 * data.size())) {
-    builder.emit(handlers.parameter).offset = *offset;
+    Instruction& step = builder.emit(handlers.parameter);
+    step.offset = *offset;
+    step.reads_launch = true;
   } else {
     const uint32_t used_bytes = builder.statement().used_bytes_mask;
     emit_access(builder, handlers.loads[log_count], modifiers, 1).used_bytes =

@@ -81,7 +81,7 @@ bool read_factor(Context& context, const Instruction& instruction, const SharedF
     for (uint32_t index = 0; index < tiles; ++index) {
       Tile& tile = groups[first + index / 2].tiles[index % 2];
       for (size_t row = 0; row < kTileSize; ++row)
-        std::memcpy(&tile[row * kTileSize], places.lanes[index * kTileSize + row], kTileRowBytes);
+        std::memcpy(&tile[row * kTileSize], places[index * kTileSize + row], kTileRowBytes);
       if (factor.is_transposed) tile = transposed(tile);
     }
     if (context.marks.loaded.lanes() == 0) continue;

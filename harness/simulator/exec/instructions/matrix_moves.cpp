@@ -68,14 +68,13 @@ void follow_move(Context& context, const Instruction& instruction, LaneMask /*la
 LaneMask locate_rows(Context& context, const Instruction& instruction, size_t tile_count,
                      const Tile* stored, Places& places) {
   const LaneMask lanes = lanes_with_rows(tile_count);
-  Row<uint64_t> addresses;
-  read_addresses(context, instruction, 1, addresses);
+
   locate(context, instruction,
          {.space = instruction.space,
           .kind = stored != nullptr ? AccessKind::kStore : AccessKind::kLoad,
           .size_bytes = kTileRowBytes,
           .values = reinterpret_cast<const std::byte*>(stored)},
-         lanes, addresses, places);
+         lanes, {1, instruction.offset}, places);
   return lanes;
 }
 
@@ -88,7 +87,7 @@ void load_matrices(Context& context, const Instruction& instruction, LaneMask la
   for (size_t i = 0; i < instruction.result_count; ++i) {
     Tile tile;
     for (size_t row = 0; row < kTileSize; ++row) {
-      std::memcpy(&tile[row * kTileSize], places.lanes[i * kTileSize + row], kTileRowBytes);
+      std::memcpy(&tile[row * kTileSize], places[i * kTileSize + row], kTileRowBytes);
     }
     context.set_result(instruction, i, kTranspose ? transposed(tile) : tile, lanes);
   }
@@ -105,8 +104,8 @@ void store_matrices(Context& context, const Instruction& instruction, LaneMask l
   }
   Places places;
   const LaneMask storing = locate_rows(context, instruction, count, tiles.data(), places);
-  write_places(context, places.lanes, reinterpret_cast<const std::byte*>(tiles.data()),
-               kTileRowBytes, storing);
+  write_places(context, places, reinterpret_cast<const std::byte*>(tiles.data()), kTileRowBytes,
+               storing);
 }
 
 void move_matrix(Context& context, const Instruction& instruction, LaneMask lanes) {

@@ -67,9 +67,12 @@ void for_each_use(Context& context, const Instruction& instruction, LaneMask lan
           .observed = false},
          lanes, places);
   while (lanes != 0) {
-    std::byte* const bytes = places.lanes[first_lane(lanes)];
-    const Use use = {context, instruction, shared_place_of(context, bytes),
-                     lanes & lanes_equal_to(places.lanes, bytes)};
+    std::byte* const bytes = places[first_lane(lanes)];
+    LaneMask alike = places.layout == LaneLayout::kSame ? lanes : 0;
+    for (const uint32_t lane : LanesOf(lanes & ~alike)) {
+      if (places[lane] == bytes) alike |= lane_bit(lane);
+    }
+    const Use use = {context, instruction, shared_place_of(context, bytes), alike};
     use.require(use.place.owner != nullptr, first_lane(lanes),
                 "an mbarrier is not in shared memory");
     visit(use);

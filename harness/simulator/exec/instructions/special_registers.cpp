@@ -75,8 +75,9 @@ void read_thread_index(Context& context, const Instruction& instruction, LaneMas
   const uint32_t first = context.warp->id.index * kWarpSize;
   const auto axis = static_cast<uint32_t>(instruction.offset);
   Row<uint32_t> values;
-  if (block.x % kWarpSize == 0 || block.y * block.z == 1) {  // the warp lies along x
-    const uint32_t start = along(block.coordinates_of(first), axis);
+  const bool is_flat = block.y * block.z == 1;
+  if (is_flat || block.x % kWarpSize == 0) {  // the warp lies along x
+    const uint32_t start = along(is_flat ? Dim3{first, 0, 0} : block.coordinates_of(first), axis);
     for (uint32_t lane = 0; lane < kWarpSize; ++lane) values[lane] = start + (axis == 0 ? lane : 0);
   } else {
     for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
@@ -123,6 +124,7 @@ Value read_special_register(Builder& builder, std::string_view name) {
   const auto emit = [&](Handler handler, ptrdiff_t variant, Width width) {
     Instruction& step = builder.emit(handler);
     step.variant = static_cast<uint8_t>(variant);
+    step.reads_launch = stem == "%ntid" || stem == "%nctaid";
     step.offset = has_axis ? name.back() - 'x' : 0;
     return builder.result(width);
   };

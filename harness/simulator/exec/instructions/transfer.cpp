@@ -39,9 +39,9 @@ void Transfer::read(std::byte* values) {
   for (const uint32_t lane : LanesOf(reading_)) {
     std::byte* unit = values + size_t{lane} * unit_bytes_;
     if (unit_bytes_ == kChunkBytes) {  // the usual case, with a size that the compiler can see
-      std::memcpy(unit, places.lanes[lane], kChunkBytes);
+      std::memcpy(unit, places[lane], kChunkBytes);
     } else {
-      std::memcpy(unit, places.lanes[lane], unit_bytes_);
+      std::memcpy(unit, places[lane], unit_bytes_);
     }
     if (!options_.rounds_to_tf32) continue;
     for (uint32_t& word : std::span(reinterpret_cast<uint32_t*>(unit), unit_bytes_ / 4))
@@ -71,12 +71,12 @@ void Transfer::flush() {
   for (const uint32_t lane : LanesOf(options_.update != nullptr ? lanes : 0)) {
     uint64_t old = 0;
     uint64_t operand = 0;
-    std::memcpy(&old, places.lanes[lane], unit_bytes_);
+    std::memcpy(&old, places[lane], unit_bytes_);
     std::memcpy(&operand, values + size_t{lane} * unit_bytes_, unit_bytes_);
     const uint64_t result = options_.update(old, operand, operand);
     std::memcpy(values + size_t{lane} * unit_bytes_, &result, unit_bytes_);
   }
-  write_places(context_, places.lanes, values, unit_bytes_, lanes);
+  write_places(context_, places, values, unit_bytes_, lanes);
   count_ = reading_ = 0;
 }
 

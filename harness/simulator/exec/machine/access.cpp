@@ -6,6 +6,7 @@
 #include <bit>
 #include <cassert>
 #include <cstring>
+#include <tuple>
 
 #include "harness/simulator/events/debug_checks.h"
 #include "harness/simulator/exec/machine/calls.h"
@@ -15,48 +16,28 @@
 namespace lockstep::sim::exec {
 namespace {
 
-// The addresses from `first` that one run of host bytes stands for.
+// The host bytes that the offsets of a space stand for.
 struct Region {
-  uint64_t first = 0;
   uint64_t size_bytes = 0;
   std::byte* bytes = nullptr;
   uint64_t lane_stride = 0;
-};
 
-// Gives each lane its place in the region, and returns whether all are aligned and inside it. It
-// has no branches, so that it is vectorised.
-bool point_into(const Region& region, const Row<uint64_t>& addresses, uint32_t size_bytes,
-                Row<std::byte*>& places) {
-  const uint64_t first = region.first;
-  const uint64_t last_offset = region.size_bytes - size_bytes;
-  const auto bytes = reinterpret_cast<uint64_t>(region.bytes);
-  auto& numbers = reinterpret_cast<Row<uint64_t>&>(places);
-  uint64_t address_bits = 0;
-  uint64_t signs = last_offset;
-#pragma GCC ivdep
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    const uint64_t offset = addresses[lane] - first;
-    address_bits |= addresses[lane];
-    signs |= offset | (last_offset - offset);
-    numbers[lane] = bytes + offset;
+  [[nodiscard]] bool contains(uint64_t offset, uint64_t size) const {
+    return offset < size_bytes && size <= size_bytes - offset;
   }
-  for (uint32_t lane = 0; region.lane_stride != 0 && lane < kWarpSize; ++lane) {
-    numbers[lane] += lane * region.lane_stride;
-  }
-  return (address_bits & (size_bytes - 1)) == 0 && signs >> 63 == 0;
-}
+};
 
 Region region_of(Context& context, AddressSpace space, const MemoryRequest& request) {
   if (space == AddressSpace::kShared) {
     Block* owner = request.owner != nullptr ? request.owner : context.block;
-    return {0, context.shared_bytes, owner->shared()};
+    return {context.shared_bytes, owner->shared()};
   }
   if (space == AddressSpace::kLocal) {
     Warp& warp = *context.warp;
-    return {0, warp.local_bytes, warp.local(0), warp.local_stride};
+    return {warp.local_bytes, warp.local(0), warp.local_stride};
   }
   if (request.kind != AccessKind::kLoad) return {};  // parameters are read-only
-  return {0, context.launch.parameters.size(),
+  return {context.launch.parameters.size(),
           const_cast<std::byte*>(context.launch.parameters.data())};
 }
 
@@ -80,18 +61,38 @@ std::byte* find_bytes(Context& context, AddressSpace space, const MemoryRequest&
     return inside ? buffer->bytes(address, size_bytes) : nullptr;
   }
   const Region region = region_of(context, space, request);
-  const bool inside = address < region.size_bytes && size_bytes <= region.size_bytes - address;
-  return inside ? region.bytes + lane * region.lane_stride + address : nullptr;
+  return region.contains(address, size_bytes) ? region.bytes + lane * region.lane_stride + address
+                                              : nullptr;
 }
 
-[[gnu::noinline]] void locate_lane_by_lane(Context& context, const Instruction& instruction,
-                                           const MemoryRequest& request, AddressSpace space,
-                                           LaneMask lanes, const Row<uint64_t>& addresses,
-                                           Places& places) {
+void use_own_distances(Places& places) {
+  places.origin = 0;
+  places.distances = places.own_distances.data();
+  places.layout = LaneLayout::kScattered;
+}
+
+// For an access that is located in parts.
+void keep_places(Row<int64_t>& found, const Places& places, LaneMask lanes) {
+  for (const uint32_t lane : LanesOf(lanes)) found[lane] = std::bit_cast<int64_t>(places[lane]);
+}
+
+template <typename Address>
+LanePattern& pattern_of(const Context& context, const Instruction& instruction,
+                        const MemoryRequest& request, LaneMask lanes,
+                        const Row<Address>& addresses) {
+  // A copy reads and writes at one site.
+  const size_t origin = 2 * instruction.site + (request.values != nullptr ? 1 : 0);
+  return context.patterns.pattern_of(origin, {lanes, request.size_bytes, request.used_bytes},
+                                     addresses.data());
+}
+
+void locate_lane_by_lane(Context& context, const Instruction& instruction,
+                         const MemoryRequest& request, AddressSpace space, LaneMask lanes,
+                         const Row<uint64_t>& addresses, Places& places) {
   const uint32_t used_size = std::bit_width(request.used_bytes);
   for (const uint32_t lane : LanesOf(lanes)) {
     const uint64_t address = addresses[lane];
-    if (address % request.size_bytes != 0) fail(instruction, request, space, address, lane);
+    if ((address & (request.size_bytes - 1)) != 0) fail(instruction, request, space, address, lane);
     std::byte* bytes = find_bytes(context, space, request, lane, address, request.size_bytes);
     if (bytes == nullptr && used_size < request.size_bytes) {
       if (const std::byte* used = find_bytes(context, space, request, lane, address, used_size)) {
@@ -101,43 +102,30 @@ std::byte* find_bytes(Context& context, AddressSpace space, const MemoryRequest&
       }
     }
     if (bytes == nullptr) fail(instruction, request, space, address, lane);
-    places.lanes[lane] = bytes;
+    places.own_distances[lane] = std::bit_cast<int64_t>(bytes);
   }
-  for (const uint32_t lane : LanesOf(~lanes)) places.lanes[lane] = places.lanes[first_lane(lanes)];
-}
-
-// Most warps stay within the chunk of their first lane, which then need be asked for only once.
-bool locate_near_first_lane(Allocation& buffer, const Row<uint64_t>& addresses, uint32_t size_bytes,
-                            Row<std::byte*>& places) {
-  if (!buffer.contains(addresses[0], size_bytes)) return false;
-  const uint64_t first = addresses[0] - (addresses[0] - buffer.address) % Allocation::kChunkBytes;
-  const uint64_t size =
-      std::min(Allocation::kChunkBytes, buffer.address + buffer.size_bytes - first);
-  return point_into({first, size, buffer.bytes(first, size)}, addresses, size_bytes, places);
-}
-
-bool locate_in_one_buffer(Context& context, const Row<uint64_t>& addresses, uint32_t size_bytes,
-                          Row<std::byte*>& places) {
-  Allocation* buffer = context.memory.find(addresses[0]);
-  if (buffer == nullptr || buffer->freed()) return false;
-  if (!buffer->resident() && locate_near_first_lane(*buffer, addresses, size_bytes, places)) {
-    return true;
+  for (const uint32_t lane : LanesOf(~lanes)) {
+    places.own_distances[lane] = places.own_distances[first_lane(lanes)];
   }
-  const Region region = {buffer->address, buffer->size_bytes,
-                         buffer->resident() ? buffer->bytes(buffer->address, 1) : nullptr};
-  if (!point_into(region, addresses, size_bytes, places)) return false;
-  for (uint32_t lane = 0; region.bytes == nullptr && lane < kWarpSize; ++lane) {
-    places[lane] = buffer->bytes(addresses[lane], size_bytes);
-  }
-  return true;
+  use_own_distances(places);
 }
 
 AccessTraits traits_of_agent(AccessKind kind) {
   return {.ordering = kind == AccessKind::kReduction ? Ordering::kRelaxed : Ordering::kPlain};
 }
 
-void report(Context& context, const Instruction& instruction, const MemoryRequest& request,
-            AddressSpace space, LaneMask lanes, const Row<uint64_t>& addresses) {
+// An access, by its first lane's address and how the others lie from there.
+struct WarpAddress {
+  AddressSpace space;
+  uint64_t first;
+  LanePattern& pattern;
+};
+
+[[gnu::always_inline]] inline void report(Context& context, const Instruction& instruction,
+                                          const MemoryRequest& request, const WarpAddress& where,
+                                          Allocation* buffer) {
+  if (context.observer == nullptr || !request.observed) return;
+  const LaneMask lanes = where.pattern.form.active;
   static_assert(static_cast<int>(AddressSpace::kShared) == static_cast<int>(Space::kShared) &&
                 static_cast<int>(AddressSpace::kLocal) == static_cast<int>(Space::kLocal));
   MarksInTransit& marks = context.marks;
@@ -147,7 +135,7 @@ void report(Context& context, const Instruction& instruction, const MemoryReques
        .site = instruction.site,
        .call_path = call_path_of(*context.warp, first_lane(lanes)),
        .active = lanes,
-       .space = static_cast<Space>(space),
+       .space = static_cast<Space>(where.space),
        .kind = request.kind,
        .traits = request.agent ? traits_of_agent(request.kind) : instruction.traits,
        .size_bytes = request.size_bytes,
@@ -156,7 +144,9 @@ void report(Context& context, const Instruction& instruction, const MemoryReques
        .operation = request.operation,
        .agent = request.agent,
        .peer = is_remote ? std::optional(request.owner->slot) : std::nullopt,
-       .addresses = addresses.data(),
+       .shape = &where.pattern.shape_at(where.first),
+       .anchor = anchor_of(where.first),
+       .buffer = buffer,
        .values = request.values,
        .swapped_bytes = request.swapped_bytes,
        .stored_marks = marks.stored.lanes() != 0 ? &marks.stored : nullptr,
@@ -185,31 +175,83 @@ void check_pointee(Context& context, const Instruction& instruction, const Memor
   }
 }
 
-// Every entry of `addresses` is that of one of `lanes`.
+// Lanes that lie far apart must not make all that is between them resident.
+[[gnu::noinline]] void make_resident(Allocation& buffer, const WarpAddress& where) {
+  const LanePattern& pattern = where.pattern;
+  if (pattern.extent_bytes <= Allocation::kChunkBytes) {
+    std::ignore = buffer.bytes(where.first + pattern.lowest, pattern.extent_bytes);
+    return;
+  }
+  for (const AccessShape::Piece& piece : where.pattern.shape_at(where.first)->pieces) {
+    const uint64_t line = anchor_of(where.first) + piece.line * kLineBytes;
+    const uint64_t begin = std::max(line, buffer.address);
+    std::ignore = buffer.bytes(
+        begin, std::min(line + kLineBytes, buffer.address + buffer.size_bytes) - begin);
+  }
+}
+
+// The fast path. It does nothing, and returns false, unless the lanes are aligned and all within
+// one buffer or one block's shared memory.
+[[gnu::always_inline]] inline bool locate_as_one(Context& context, const Instruction& instruction,
+                                                 const MemoryRequest& request,
+                                                 const WarpAddress& where, Places& places) {
+  const LanePattern& pattern = where.pattern;
+  if (!pattern.aligned || (where.first & (request.size_bytes - 1)) != 0) return false;
+  const uint64_t lowest = where.first + pattern.lowest;
+  Allocation* buffer = nullptr;
+  if (where.space == AddressSpace::kShared) {
+    const Region shared = region_of(context, AddressSpace::kShared, request);
+    if (!shared.contains(lowest, pattern.extent_bytes)) return false;
+    places.origin = std::bit_cast<uintptr_t>(shared.bytes) + where.first;
+  } else {
+    if (where.space != AddressSpace::kGlobal) return false;
+    buffer = context.memory.find(where.first);
+    if (buffer == nullptr || !buffer->contains(lowest, pattern.extent_bytes)) return false;
+    if (!buffer->resident()) make_resident(*buffer, where);
+    places.origin = std::bit_cast<uintptr_t>(buffer->bytes(where.first, 1));
+  }
+  places.distances = pattern.distances.data();
+  places.layout = pattern.layout;
+  report(context, instruction, request, where, buffer);
+  return true;
+}
+
+// Asserts that the fast path agrees with the slow one, for the offsets or addresses of each lane.
+void audit_places(Context& context, const Instruction& instruction, const MemoryRequest& request,
+                  const WarpAddress& where, const Row<uint64_t>& addresses, const Places& places) {
+  const AccessForm& form = where.pattern.form;
+  Places slow;
+  locate_lane_by_lane(context, instruction, request, where.space, form.active, addresses, slow);
+  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+    assert(places[lane] == slow[lane]);
+    assert(places.layout != LaneLayout::kSame || slow[lane] == slow[0]);
+    assert(places.layout != LaneLayout::kAdjacent ||
+           slow[lane] == slow[0] + size_t{lane} * form.size_bytes);
+  }
+  assert(where.pattern.shape_at(where.first)->fingerprint ==
+         AccessShape(form, distances_of(addresses.data(), form.active), where.first % kLineBytes)
+             .fingerprint);
+}
+
 void locate_in_memory(Context& context, const Instruction& instruction,
                       const MemoryRequest& request, AddressSpace space, LaneMask lanes,
-                      Row<uint64_t>& addresses, Places& places) {
+                      const Row<uint64_t>& addresses, Places& places) {
   if (space == AddressSpace::kLocal || space == AddressSpace::kParam) {
     check_pointee(context, instruction, request, space, lanes, addresses);
   }
-  if (context.observer != nullptr && request.observed && space != AddressSpace::kParam) {
-    report(context, instruction, request, space, lanes, addresses);
+  if (space != AddressSpace::kParam) {
+    const WarpAddress where = {space, addresses[first_lane(lanes)],
+                               pattern_of(context, instruction, request, lanes, addresses)};
+    if (locate_as_one(context, instruction, request, where, places)) {
+      if constexpr (kDebugChecks)
+        audit_places(context, instruction, request, where, addresses, places);
+      return;
+    }
+    report(context, instruction, request, where, nullptr);
   }
-  const bool found =
-      space == AddressSpace::kGlobal
-          ? locate_in_one_buffer(context, addresses, request.size_bytes, places.lanes)
-          : point_into(region_of(context, space, request), addresses, request.size_bytes,
-                       places.lanes);
-  if (!found) locate_lane_by_lane(context, instruction, request, space, lanes, addresses, places);
+  locate_lane_by_lane(context, instruction, request, space, lanes, addresses, places);
   if (space == AddressSpace::kLocal && context.observer != nullptr) {
     exchange_local_marks(context, instruction, request, lanes, addresses);
-  }
-  if constexpr (kDebugChecks) {
-    for (const uint32_t lane : LanesOf(found ? lanes : 0)) {
-      assert(addresses[lane] % request.size_bytes == 0);
-      assert(places.lanes[lane] ==
-             find_bytes(context, space, request, lane, addresses[lane], request.size_bytes));
-    }
   }
 }
 
@@ -223,7 +265,7 @@ void fill_other_lanes(Row<uint64_t>& addresses, LaneMask lanes) {
 [[gnu::noinline]] void locate_in_cluster(Context& context, const Instruction& instruction,
                                          MemoryRequest request, LaneMask lanes,
                                          const Row<uint64_t>& addresses, Places& places) {
-  Row<std::byte*> found{};
+  Row<int64_t> found{};
   for (LaneMask rest = lanes; rest != 0;) {
     request.owner = shared_place(context, addresses[first_lane(rest)]).owner;
     Row<uint64_t> offsets;
@@ -233,18 +275,25 @@ void fill_other_lanes(Row<uint64_t>& addresses, LaneMask lanes) {
       offsets[lane] = place.offset;
       if (place.owner == request.owner) part |= kLaneBits[lane];
     }
-    fill_other_lanes(offsets, part);
+
     locate_in_memory(context, instruction, request, AddressSpace::kShared, part, offsets, places);
-    copy_lanes(&found, &places.lanes, Width::k64, part | ~lanes);
+    keep_places(found, places, part | ~lanes);
     rest &= ~part;
   }
-  places.lanes = found;
+  places.own_distances = found;
+  use_own_distances(places);
+}
+
+bool may_reach_peers(const Context& context, const Instruction& instruction,
+                     const MemoryRequest& request) {
+  return context.cluster_size > 1 &&
+         (request.space == AddressSpace::kGeneric || instruction.traits.in_cluster);
 }
 
 void locate_in_space(Context& context, const Instruction& instruction, const MemoryRequest& request,
-                     AddressSpace space, LaneMask lanes, Row<uint64_t>& addresses, Places& places) {
-  if (context.cluster_size > 1 && space == AddressSpace::kShared &&
-      (request.space == AddressSpace::kGeneric || instruction.traits.in_cluster)) {
+                     AddressSpace space, LaneMask lanes, const Row<uint64_t>& addresses,
+                     Places& places) {
+  if (space == AddressSpace::kShared && may_reach_peers(context, instruction, request)) {
     locate_in_cluster(context, instruction, request, lanes, addresses, places);
   } else {
     locate_in_memory(context, instruction, request, space, lanes, addresses, places);
@@ -284,13 +333,12 @@ void leave_window(const Context& context, const Instruction& instruction, Addres
     }
     addresses[lane] = offset & address_mask(space);
   }
-  fill_other_lanes(addresses, lanes);
 }
 
 void locate_across_spaces(Context& context, const Instruction& instruction,
                           const MemoryRequest& request, LaneMask lanes, Row<uint64_t>& addresses,
                           Places& places) {
-  Row<std::byte*> found{};
+  Row<int64_t> found{};
   for (LaneMask rest = lanes; rest != 0;) {
     const AddressSpace space = space_of(addresses[first_lane(rest)]);
     LaneMask part = 0;
@@ -300,48 +348,112 @@ void locate_across_spaces(Context& context, const Instruction& instruction,
     Row<uint64_t> offsets = addresses;
     leave_window(context, instruction, space, part, offsets);
     locate_in_space(context, instruction, request, space, part, offsets, places);
-    copy_lanes(&found, &places.lanes, Width::k64, part | ~lanes);
+    keep_places(found, places, part | ~lanes);
     rest &= ~part;
   }
-  places.lanes = found;
+  places.own_distances = found;
+  use_own_distances(places);
 }
 
-[[gnu::noinline]] void note_pinned_poll(Context& context, uint64_t address) {
-  const Allocation* buffer = context.memory.find(address);
+bool may_poll(const Instruction& instruction, const MemoryRequest& request) {
+  return instruction.traits.is_strong() && request.kind != AccessKind::kStore;
+}
+
+[[gnu::noinline]] void note_global_poll(Context& context, uint64_t address) {
+  context.block->polled_global_memory = true;
+  const Allocation* buffer = context.watching ? context.memory.find(address) : nullptr;
   context.polled_pinned_memory |= buffer != nullptr && (buffer->kind == MemoryKind::kPinned ||
                                                         buffer->kind == MemoryKind::kRegistered);
 }
 
+Row<uint64_t> read_addresses(const Context& context, const Instruction& instruction,
+                             AddressOperand operand, AddressSpace space) {
+  Row<uint64_t> addresses;
+  const uint64_t mask = address_mask(space);
+  const auto add_offset = [&](const auto& bases) {
+#pragma GCC ivdep
+    for (uint32_t lane = 0; lane < kWarpSize; ++lane)
+      addresses[lane] = (bases[lane] + static_cast<uint64_t>(operand.offset)) & mask;
+  };
+  if (instruction.source_widths[operand.source] == Width::k32) {
+    add_offset(context.source<uint32_t>(instruction, operand.source));
+  } else {
+    add_offset(context.source<uint64_t>(instruction, operand.source));
+  }
+  return addresses;
+}
+
+[[gnu::noinline]] void locate_in_general(Context& context, const Instruction& instruction,
+                                         const MemoryRequest& request, LaneMask lanes,
+                                         AddressOperand operand, Places& places) {
+  Row<uint64_t> addresses = read_addresses(context, instruction, operand, request.space);
+  locate(context, instruction, request, lanes, addresses, places);
+}
+
+// The fast path, straight from a register.
+template <typename Address>
+[[gnu::always_inline]] inline bool locate_from_row(Context& context, const Instruction& instruction,
+                                                   const MemoryRequest& request, LaneMask lanes,
+                                                   AddressOperand operand, Places& places) {
+  const Row<Address>& bases = context.source<Address>(instruction, operand.source);
+  AddressSpace space = request.space;
+  uint64_t first =
+      (bases[first_lane(lanes)] + static_cast<uint64_t>(operand.offset)) & address_mask(space);
+  if (space == AddressSpace::kGeneric) {
+    space = space_of(first);
+    first -= window_of(context, space, 0);
+  }
+  const bool is_plain = space == AddressSpace::kShared
+                            ? !may_reach_peers(context, instruction, request)
+                            : space == AddressSpace::kGlobal;
+  if (!is_plain) return false;
+  const WarpAddress where = {space, first, pattern_of(context, instruction, request, lanes, bases)};
+  if (!locate_as_one(context, instruction, request, where, places)) return false;
+  if (may_poll(instruction, request) && space == AddressSpace::kGlobal)
+    note_global_poll(context, first);
+  if constexpr (kDebugChecks) {
+    Row<uint64_t> addresses = read_addresses(context, instruction, operand, request.space);
+    if (request.space == AddressSpace::kGeneric)
+      leave_window(context, instruction, space, lanes, addresses);
+    audit_places(context, instruction, request, where, addresses, places);
+  }
+  return true;
+}
+
 template <size_t kBytes>
-void scatter(const Row<std::byte*>& places, const std::byte* values, LaneMask lanes) {
-  if (lanes == kAllLanes) {
-#pragma GCC unroll 8
-    for (size_t lane = 0; lane < kWarpSize; ++lane) {
-      std::memcpy(places[lane], values + lane * kBytes, kBytes);
-    }
+void scatter(const Places& places, const std::byte* values, LaneMask lanes) {
+  if (lanes == kAllLanes && places.layout == LaneLayout::kAdjacent) {
+    std::memcpy(places[0], values, kWarpSize * kBytes);
     return;
   }
-  for (const uint32_t lane : LanesOf(lanes)) {
-    std::memcpy(places[lane], values + lane * kBytes, kBytes);
+  // The stores could change these, for all that the compiler knows.
+  const uintptr_t origin = places.origin;
+  const int64_t* distances = places.distances;
+  const auto store = [&](size_t lane) {
+    std::memcpy(std::bit_cast<std::byte*>(origin + distances[lane]), values + lane * kBytes,
+                kBytes);
+  };
+  if (lanes == kAllLanes) {
+#pragma GCC unroll 8
+    for (size_t lane = 0; lane < kWarpSize; ++lane) store(lane);
+    return;
   }
+  for (const uint32_t lane : LanesOf(lanes)) store(lane);
 }
 
 }  // namespace
 
-void read_addresses(const Context& context, const Instruction& instruction, size_t source,
-                    Row<uint64_t>& addresses) {
-  const auto offset = static_cast<uint64_t>(instruction.offset);
-  const uint64_t mask = address_mask(instruction.space);
-  const auto add_offset = [&](const auto& bases) {
-#pragma GCC ivdep
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane)
-      addresses[lane] = (bases[lane] + offset) & mask;
-  };
-  if (instruction.source_widths[source] == Width::k32) {
-    add_offset(context.source<uint32_t>(instruction, source));
-  } else {
-    add_offset(context.source<uint64_t>(instruction, source));
-  }
+void locate(Context& context, const Instruction& instruction, const MemoryRequest& request,
+            LaneMask lanes, AddressOperand operand, Places& places) {
+  assert(lanes != 0 && (lanes & ~context.warp->alive) == 0);
+  context.marks.loaded.clear();
+  const bool is_located =
+      instruction.source_widths[operand.source] == Width::k64
+          ? locate_from_row<uint64_t>(context, instruction, request, lanes, operand, places)
+          : request.space == AddressSpace::kShared &&
+                locate_from_row<uint32_t>(context, instruction, request, lanes, operand, places);
+  if (!is_located) locate_in_general(context, instruction, request, lanes, operand, places);
+  context.marks.stored.clear();
 }
 
 void locate(Context& context, const Instruction& instruction, const MemoryRequest& request,
@@ -359,33 +471,23 @@ void locate(Context& context, const Instruction& instruction, const MemoryReques
     space = space_of(addresses[0]);
     if (space != AddressSpace::kGlobal) leave_window(context, instruction, space, lanes, addresses);
   }
-  if (instruction.traits.is_strong() && request.kind != AccessKind::kStore) {
-    context.block->polled_global_memory |= space == AddressSpace::kGlobal;
-    if (context.watching && space == AddressSpace::kGlobal) note_pinned_poll(context, addresses[0]);
-  }
+  if (may_poll(instruction, request) && space == AddressSpace::kGlobal)
+    note_global_poll(context, addresses[0]);
   locate_in_space(context, instruction, request, space, lanes, addresses, places);
   context.marks.stored.clear();
 }
 
-void locate(Context& context, const Instruction& instruction, const MemoryRequest& request,
-            LaneMask lanes, Places& places) {
-  Row<uint64_t> addresses;
-  read_addresses(context, instruction, 0, addresses);
-  locate(context, instruction, request, lanes, addresses, places);
-}
-
 void locate_for_agent(Context& context, const Instruction& instruction,
-                      const MemoryRequest& request, LaneMask lanes, Row<uint64_t>& addresses,
+                      const MemoryRequest& request, LaneMask lanes, const Row<uint64_t>& addresses,
                       Places& places) {
   assert(lanes != 0 && request.agent);
   assert((request.space == AddressSpace::kShared) == (request.owner != nullptr));
-  fill_other_lanes(addresses, lanes);
   context.marks.loaded.clear();
   locate_in_memory(context, instruction, request, request.space, lanes, addresses, places);
   context.marks.stored.clear();
 }
 
-void write_places(Context& context, const Row<std::byte*>& places, const std::byte* values,
+void write_places(Context& context, const Places& places, const std::byte* values,
                   uint32_t size_bytes, LaneMask lanes) {
   if (context.watching) {
     for (const uint32_t lane : LanesOf(lanes)) {

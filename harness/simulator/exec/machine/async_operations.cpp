@@ -29,10 +29,11 @@ AsyncOperation& add_operation(Context& context, std::vector<AsyncOperation>& ope
 }
 
 void land_copy(Context& context, const AsyncOperation& copy, LaneMask lanes) {
-  Row<std::byte*> places;
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    places[lane] = context.block->shared() + copy.offsets[lane];
-  }
+  Places places;
+  places.origin = std::bit_cast<uintptr_t>(context.block->shared());
+  places.distances = places.own_distances.data();
+  places.layout = copy.layout;
+  std::ranges::copy(copy.offsets, places.own_distances.begin());
   write_places(context, places, copy.bytes.data(), copy.size_bytes, lanes);
   if (context.observer != nullptr)
     context.observer->on_copy_complete(copy.warp, lanes, copy.number);

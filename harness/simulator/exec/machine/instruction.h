@@ -68,29 +68,15 @@ struct Instruction {
   static constexpr size_t kMaxResults = 4;
   static constexpr size_t kMaxSources = 11;
 
-  RowFunction row = nullptr;
+  // What nearly every step reads comes first.
   Handler handler = nullptr;
-  MarkRule mark_rule = nullptr;  // Without one or a `row`, every source decides what happens.
-  MarkFlow mark_flow = MarkFlow::kMixes;
-  uint8_t short_results = 0;  // a bit for each result whose register has 16 bits or fewer
+  Slot guard = 0;
+  LaneMask guard_flip = 0;  // all ones for @!p
   Step step = Step::kHandler;
   uint8_t result_count = 0;
   uint8_t source_count = 0;
   uint8_t variant = 0;  // for the handler to interpret
-  std::array<Width, kMaxResults> result_widths = {};
-  Slot guard = 0;
-  LaneMask guard_flip = 0;  // all ones for @!p
-  std::array<Slot, kMaxResults> results = {};
-  std::array<Slot, kMaxSources> sources = {};
-  std::array<Width, kMaxSources> source_widths = {};
-  bool aligned = false;  // all lanes must be at this very instruction
   SiteId site = 0;
-
-  // Memory instructions.
-  int64_t offset = 0;
-  AddressSpace space = AddressSpace::kGeneric;
-  AccessTraits traits = {};
-  uint32_t used_bytes = kAllBytes;
 
   // Instructions that end a basic block.
   uint32_t target = 0;  // an instruction, or an index into the jump tables or the call sites
@@ -98,7 +84,44 @@ struct Instruction {
   uint32_t basic_block = 0;
   uint32_t weight = 0;  // the PTX instructions in the block
 
+  // Memory instructions.
+  int64_t offset = 0;
+  AccessTraits traits = {};
+  uint32_t used_bytes = kAllBytes;
+  AddressSpace space = AddressSpace::kGeneric;
+
+  std::array<Width, kMaxSources> source_widths = {};
+  std::array<Slot, kMaxResults> results = {};
+  std::array<Slot, kMaxSources> sources = {};
+  std::array<Width, kMaxResults> result_widths = {};
+  uint8_t short_results = 0;  // a bit for each result whose register has 16 bits or fewer
+  bool aligned = false;       // all lanes must be at this very instruction
+  bool is_copy = false;
+  bool reads_launch = false;  // Its results depend on the launch alone.
+
+  MarkFlow mark_flow = MarkFlow::kMixes;
+  RowFunction row = nullptr;
+  MarkRule mark_rule = nullptr;  // Without one or a `row`, every source decides what happens.
+
   [[nodiscard]] bool ends_block() const { return step >= Step::kBranch; }
+};
+
+// A set of rows that may seem to hold others too. It has a bit for each row, by a hash of its slot.
+using RowFilter = uint64_t;
+inline constexpr uint32_t kFilterBits = 63;
+constexpr uint32_t filter_bit_of(Slot slot) {
+  return static_cast<uint32_t>(slot) / sizeof(LaneMask) % kFilterBits;
+}
+
+// Most instructions only compute a row, under no guard. This is all that they need, packed so that
+// a run of them takes a tight loop.
+struct alignas(32) PlainStep {
+  static constexpr RowFilter kNotPlain = RowFilter{1} << kFilterBits;
+
+  RowFunction row = nullptr;
+  RowFilter rows = kNotPlain;  // that it reads or writes
+  Slot result = 0;
+  std::array<Slot, 3> sources = {};
 };
 
 }  // namespace lockstep::sim::exec

@@ -2,6 +2,8 @@
 // runs, and the code is laid out so that this brings them together again as soon as possible.
 #include "harness/simulator/exec/machine/interpreter.h"
 
+#include <immintrin.h>
+
 #include <algorithm>
 #include <bit>
 #include <cassert>
@@ -23,14 +25,26 @@ namespace {
 constexpr uint32_t kSpinLimit = 128;
 constexpr uint32_t kSpinOfPolling = kSpinLimit / 4;
 
-template <typename T>
-void blend(void* to, const void* from, LaneMask lanes) {
-  auto& target = *static_cast<Row<T>*>(to);
-  const auto& source = *static_cast<const Row<T>*>(from);
-#pragma GCC ivdep
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    const T keep = has_lane(lanes, lane) ? 0 : ~T{0};
-    target[lane] = (target[lane] & keep) | (source[lane] & ~keep);
+// A blend looks at the top bit of each element, so each lane's bit is shifted there.
+[[gnu::always_inline]] inline void blend(void* to, const void* from, Width width, LaneMask lanes) {
+  if (width == Width::k32) {
+    __m256i bits = _mm256_sllv_epi32(_mm256_set1_epi32(static_cast<int>(lanes)),
+                                     _mm256_setr_epi32(7, 6, 5, 4, 3, 2, 1, 0));
+    for (size_t part = kWarpSize / 8; part-- > 0; bits = _mm256_slli_epi32(bits, 8)) {
+      __m256& target = static_cast<__m256*>(to)[part];
+      target = _mm256_blendv_ps(target, static_cast<const __m256*>(from)[part],
+                                _mm256_castsi256_ps(bits));
+    }
+  } else if (width == Width::k64) {
+    __m256i bits = _mm256_sllv_epi64(_mm256_set1_epi64x(lanes), _mm256_setr_epi64x(35, 34, 33, 32));
+    for (size_t part = kWarpSize / 4; part-- > 0; bits = _mm256_slli_epi64(bits, 4)) {
+      __m256d& target = static_cast<__m256d*>(to)[part];
+      target = _mm256_blendv_pd(target, static_cast<const __m256d*>(from)[part],
+                                _mm256_castsi256_pd(bits));
+    }
+  } else {
+    auto& mask = *static_cast<LaneMask*>(to);
+    mask = (mask & ~lanes) | (*static_cast<const LaneMask*>(from) & lanes);
   }
 }
 
@@ -39,6 +53,33 @@ void blend(void* to, const void* from, LaneMask lanes) {
   const auto& sources = instruction.sources;
   instruction.row(result, context.row(sources[0]), context.row(sources[1]), context.row(sources[2]),
                   context.row(sources[3]));
+}
+
+// Runs plain steps that concern no marks, and returns the first that is none.
+template <bool kWholeWarp>
+[[gnu::always_inline]] inline const PlainStep* run_plain_steps(const Context& context,
+                                                               const PlainStep* step,
+                                                               LaneMask lanes) {
+  const RowFilter stop = PlainStep::kNotPlain | context.warp->marks.marked_rows();
+  std::byte* const registers = context.registers;
+  const std::byte* const constants_end = context.constants_end;
+  const auto source = [&](size_t index) {
+    const int64_t slot = step->sources[index];
+    return (slot < 0 ? constants_end : registers) + slot;
+  };
+  for (; (step->rows & stop) == 0; ++step) {
+    const Instruction& instruction =
+        context.program.code[step - context.program.plain_steps.data()];
+    if constexpr (kDebugChecks) assert(!context.warp->marks.concern(instruction));
+    if constexpr (kWholeWarp) {
+      step->row(registers + step->result, source(0), source(1), source(2), nullptr);
+    } else {
+      Row<uint64_t> result;
+      step->row(&result, source(0), source(1), source(2), nullptr);
+      blend(registers + step->result, &result, instruction.result_widths[0], lanes);
+    }
+  }
+  return step;
 }
 
 bool runs_before(const LaneGroup& a, const LaneGroup& b) {
@@ -136,24 +177,28 @@ void yield(Context& context, LaneGroup group) {
 // Runs a group until it parts, waits, meets another or ends. Returns whether the turn is over.
 bool run_group(Context& context, LaneGroup group, uint64_t turn_end) {
   const Instruction* const code = context.program.code.data();
+  const PlainStep* const steps = context.program.plain_steps.data();
   std::byte* const registers = context.registers;
   const LaneMask active = group.lanes;
   const LaneMask alive = context.warp->alive;
   const uint32_t stop_pc = meeting_point(*context.warp, group);
   const RegisterMarks& marks = context.warp->marks;
-  bool has_marks = marks.any();
 
-  for (const Instruction* next = code + group.pc;;) {
-    const Instruction& instruction = *next++;
+  for (const PlainStep* next = steps + group.pc;;) {
+    next = active == alive ? run_plain_steps<true>(context, next, active)
+                           : run_plain_steps<false>(context, next, active);
+    group.pc = static_cast<uint32_t>(next++ - steps);
+    const Instruction& instruction = code[group.pc];
     const LaneMask guard = *reinterpret_cast<const LaneMask*>(registers + instruction.guard);
     const LaneMask lanes = (guard ^ instruction.guard_flip) & active;
-    if (has_marks && marks.concern(instruction)) [[unlikely]] {
+    const bool has_marks = marks.any() && marks.concern(instruction);
+    if (has_marks) [[unlikely]] {
       if (follow_guard(context, instruction, active, lanes)) continue;
     } else if (instruction.step == Step::kRow && lanes == alive) {
       compute_into(registers + instruction.results[0], context, instruction);
       continue;
     }
-    group.pc = static_cast<uint32_t>(&instruction - code);
+
     if (!instruction.ends_block()) {
       if (lanes == 0) continue;
       if (instruction.step == Step::kCollective && lanes != alive &&
@@ -171,7 +216,6 @@ bool run_group(Context& context, LaneGroup group, uint64_t turn_end) {
         yield(context, group);
         return true;
       }
-      has_marks = marks.any();
       continue;
     }
 
@@ -195,7 +239,7 @@ bool run_group(Context& context, LaneGroup group, uint64_t turn_end) {
       place_at(context, group, target, active);
       return false;
     }
-    next = code + target;
+    next = steps + target;
   }
 }
 
@@ -205,29 +249,20 @@ void open_windows(const Context& context, const Block& block, Warp& warp) {
       ->fill(window_base(AddressSpace::kShared, block_number));
   auto& local = *reinterpret_cast<Row<uint64_t>*>(warp.row(kLocalWindowSlot));
   const uint64_t first_thread = (block_number * kMaxWarps + warp.id.index) * kWarpSize;
-  for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    local[lane] = window_base(AddressSpace::kLocal, first_thread + lane);
-  }
+  const uint64_t first = window_base(AddressSpace::kLocal, first_thread);
+  for (uint64_t lane = 0; lane < kWarpSize; ++lane) local[lane] = first + (lane << kWindowBits);
 }
 
 }  // namespace
 
 void copy_lanes(void* to, const void* from, Width width, LaneMask lanes) {
-  if (width == Width::k32) {
-    blend<uint32_t>(to, from, lanes);
-  } else if (width == Width::k64) {
-    blend<uint64_t>(to, from, lanes);
-  } else {
-    auto& mask = *static_cast<LaneMask*>(to);
-    mask = (mask & ~lanes) | (*static_cast<const LaneMask*>(from) & lanes);
-  }
+  blend(to, from, width, lanes);
 }
 
 void compute(Context& context, const Instruction& instruction, LaneMask lanes) {
   Row<uint64_t> result;
   compute_into(&result, context, instruction);
-  copy_lanes(context.registers + instruction.results[0], &result, instruction.result_widths[0],
-             lanes);
+  blend(context.registers + instruction.results[0], &result, instruction.result_widths[0], lanes);
 }
 
 void place(Context& context, LaneGroup group) {
@@ -247,12 +282,21 @@ void place(Context& context, LaneGroup group) {
   warp.groups.push_back(group);
 }
 
+void run_prologue(Context& context, std::byte* constants_end) {
+  Warp whole = {.alive = kAllLanes};
+  context.warp = &whole;
+  context.registers = constants_end;  // so that the results land among the constants
+  for (const Instruction& step : context.program.prologue) step.handler(context, step, kAllLanes);
+  context.warp = nullptr;
+  context.registers = nullptr;
+}
+
 void start_warp(Context& context, const Block& block, Warp& warp, LaneMask lanes) {
   const Program& program = context.program;
   const size_t lines = program.register_bytes / sizeof(CacheLine);
   if (warp.registers.size() < lines) warp.registers.resize(lines);
   std::memcpy(warp.row(kAlwaysSlot), &kAllLanes, sizeof kAllLanes);
-  std::memset(warp.row(kFrameSlot), 0, row_bytes(Width::k64));
+  reinterpret_cast<Row<uint64_t>*>(warp.row(kFrameSlot))->fill(0);
   open_windows(context, block, warp);
   for (const UnsetRow& row : program.unset_rows) {
     std::memset(warp.row(row.slot), 0, row_bytes(row.width));

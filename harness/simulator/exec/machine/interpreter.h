@@ -6,6 +6,9 @@
 
 namespace lockstep::sim::exec {
 
+// Computes what is the same for every thread of the launch.
+void run_prologue(Context& context, std::byte* constants_end);
+
 // Puts all of a warp's `lanes` at the kernel's first instruction.
 void start_warp(Context& context, const Block& block, Warp& warp, LaneMask lanes);
 

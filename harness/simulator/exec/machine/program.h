@@ -26,9 +26,11 @@ inline constexpr Slot kFirstFreeSlot = kExchangeSlot + kExchangeRows * row_bytes
 // some way outside a window; neither the host nor DeviceMemory uses these values. Each block and
 // thread has a window of its own, so a pointer that has left its owner reaches nothing.
 inline constexpr int kSpaceShift = 60;
+inline constexpr int kWindowBits = 32;
 constexpr uint64_t window_base(AddressSpace space, uint64_t owner = 0) {
   constexpr uint64_t kOwners = uint64_t{1} << 27;
-  return (8 + static_cast<uint64_t>(space)) << kSpaceShift | (kOwners / 2 + owner % kOwners) << 32;
+  return (8 + static_cast<uint64_t>(space)) << kSpaceShift | (kOwners / 2 + owner % kOwners)
+                                                                 << kWindowBits;
 }
 constexpr AddressSpace space_of(uint64_t generic_address) {
   const uint64_t space = (generic_address >> kSpaceShift) - 8;
@@ -96,6 +98,8 @@ struct FragmentUse {
 // A kernel and the functions that it may call, decoded.
 struct Program {
   std::vector<Instruction> code;
+  std::vector<PlainStep> plain_steps;  // one for each of those
+  std::vector<Instruction> prologue;   // It runs once a launch, and its results are constants.
   std::vector<BasicBlock> basic_blocks;
   std::vector<Function> functions;  // the kernel first
   std::vector<CallSite> call_sites;

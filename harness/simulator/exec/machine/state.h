@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "harness/simulator/events/lane_pattern.h"
 #include "harness/simulator/exec/launch.h"
 #include "harness/simulator/exec/machine/program.h"
 #include "harness/simulator/exec/marks/register_marks.h"
@@ -68,6 +69,7 @@ struct AsyncOperation {
   Row<uint32_t> groups;     // how many the lane had committed before
   // What a cp.async holds back until it completes.
   Row<uint32_t> offsets;
+  LaneLayout layout = LaneLayout::kScattered;
   std::array<std::byte, kWarpSize * kMaxCopyBytes> bytes;
 };
 
@@ -187,6 +189,7 @@ struct Context {
   uint64_t* basic_block_counts;
   MarksInTransit& marks;
   BlockPool& blocks;
+  PatternCache& patterns;
   uint32_t cluster_size;
 
   // The warp whose turn it is.

@@ -1,6 +1,7 @@
 #include "harness/simulator/exec/marks/register_marks.h"
 
 #include <cassert>
+#include <utility>
 
 namespace lockstep::sim::exec {
 
@@ -16,7 +17,10 @@ void RegisterMarks::add(Slot slot, uint32_t lane, const LaneMark& mark) {
   LaneMark& held = rows_[entry.row - 1].marks[lane];
   if (!has_lane(entry.lanes, lane)) held = {};
   held.add(mark);
-  if (entry.lanes == 0) ++marked_rows_;
+  if (entry.lanes == 0) {
+    ++rows_of_bit_[filter_bit_of(slot)];
+    filter_ |= RowFilter{1} << filter_bit_of(slot);
+  }
   entry.lanes |= kLaneBits[lane];
 }
 
@@ -28,7 +32,7 @@ void RegisterMarks::copy(Slot to, Slot from, LaneMask copied) {
 void RegisterMarks::reset() {
   for (const MarkedRow& row : rows_) entries_[index_of(row.slot)] = {};
   rows_.clear();
-  marked_rows_ = 0;
+  if (std::exchange(filter_, 0) != 0) rows_of_bit_ = {};
 }
 
 }  // namespace lockstep::sim::exec

@@ -51,7 +51,8 @@ struct ResultMarks {
 
 class RegisterMarks {
  public:
-  [[nodiscard]] bool any() const { return marked_rows_ != 0; }
+  [[nodiscard]] bool any() const { return filter_ != 0; }
+  [[nodiscard]] RowFilter marked_rows() const { return filter_; }
   // Constants have negative slots, and so fall outside the table.
   [[nodiscard]] LaneMask lanes(Slot slot) const {
     const size_t index = index_of(slot);
@@ -74,7 +75,8 @@ class RegisterMarks {
   void clear(Slot slot, LaneMask cleared) {
     if ((lanes(slot) & cleared) == 0) return;
     entries_[index_of(slot)].lanes &= ~cleared;
-    if (lanes(slot) == 0) --marked_rows_;
+    const uint32_t bit = filter_bit_of(slot);
+    if (lanes(slot) == 0 && --rows_of_bit_[bit] == 0) filter_ &= ~(RowFilter{1} << bit);
   }
   void copy(Slot to, Slot from, LaneMask copied);
   void reset();
@@ -91,9 +93,10 @@ class RegisterMarks {
 
   static size_t index_of(Slot slot) { return static_cast<uint32_t>(slot) / sizeof(LaneMask); }
 
-  uint32_t marked_rows_ = 0;
+  RowFilter filter_ = 0;
   std::vector<Entry> entries_;
   std::vector<MarkedRow> rows_;
+  std::array<uint32_t, kFilterBits> rows_of_bit_ = {};
 };
 
 }  // namespace lockstep::sim::exec

@@ -10,6 +10,7 @@
 
 #include "harness/simulator/checkers/checkers.h"
 #include "harness/simulator/checkers/lanes.h"
+#include "harness/simulator/events/lane_pattern.h"
 
 namespace lockstep::sim {
 
@@ -94,6 +95,9 @@ class FakeLaunch {
       std::memset(&values[lane * op.size], op.value + lane * op.value_step, op.size);
     }
     AccessMarks loaded;
+    const uint64_t first = addresses[first_lane(op.lanes)];
+    const SharedShape shape({op.lanes, op.size, op.used_bytes},
+                            distances_of(addresses.data(), op.lanes), first % kLineBytes);
     checkers->on_memory({.warp = op.warp,
                          .site = op.site,
                          .active = op.lanes,
@@ -104,7 +108,8 @@ class FakeLaunch {
                          .used_bytes = op.used_bytes,
                          .local_bytes = local_bytes,
                          .operation = op.operation,
-                         .addresses = addresses.data(),
+                         .shape = &shape,
+                         .anchor = anchor_of(first),
                          .values = values.data(),
                          .loaded_marks = &loaded});
     for (const uint32_t lane : LanesOf(uses_marks ? loaded.lanes() : 0)) {

@@ -1,2 +1,0 @@
-add_executable(attention_loop EXCLUDE_FROM_ALL attention_loop.cu)
-add_dependencies(benchmarks attention_loop)

@@ -1,0 +1,2 @@
+add_executable(save_cases EXCLUDE_FROM_ALL save_cases.cpp)
+target_link_libraries(save_cases PRIVATE lockstep_properties lockstep_traces)
