@@ -2,7 +2,8 @@ lockstep_library(lockstep_reference
   SOURCES append.cpp attention.cpp numbers.cpp oracle.cpp positions.cpp sampler.cpp sums.cpp
           tensor_core.cpp transformer.cpp
   USES lockstep_model)
-set_source_files_properties(positions.cpp sums.cpp tensor_core.cpp PROPERTIES COMPILE_OPTIONS -O3)
+set_source_files_properties(numbers.cpp oracle.cpp positions.cpp sums.cpp tensor_core.cpp
+  PROPERTIES COMPILE_OPTIONS -O3)
 
 # Whatever includes arrays.h needs these too, since Eigen's alignment follows the instruction set.
 # None of them changes a bit. They let the loops vectorise, and make std::fma one instruction.

@@ -23,18 +23,19 @@ Element to_bf16(float x) {
 }
 
 Code to_int8(float x) {
-  if (std::isnan(x)) return 0;
-  const auto rounded = static_cast<int8_t>(std::nearbyint(std::clamp(x, -127.0F, 127.0F)));
+  const float bounded = std::isnan(x) ? 0 : std::min(std::max(x, -127.0F), 127.0F);
+  const auto rounded = static_cast<int32_t>(std::nearbyint(bounded));
   return static_cast<uint8_t>(rounded);
 }
 
 // Codes count upward in steps of an eighth of the binade, so a carry lands on the next binade.
 Code to_fp8(float x) {
-  if (std::isnan(x)) return kFp8Nan;
-  const float magnitude = std::min(std::abs(x), 448.0F);
-  const int exponent = std::ilogb(std::max(magnitude, 0x1p-6F));
-  const auto eighths = static_cast<int>(std::nearbyint(std::ldexp(magnitude, 3 - exponent)));
-  return (std::signbit(x) ? kFp8Sign : 0) | (8 * (exponent + 6) + eighths);
+  const float magnitude = std::abs(x) < 448 ? std::abs(x) : 448;
+  const int exponent = (std::bit_cast<int32_t>(std::max(magnitude, 0x1p-6F)) >> 23) - 127;
+  const auto per_eighth = std::bit_cast<float>((127 + 3 - exponent) << 23);
+  const auto eighths = static_cast<int>(std::nearbyint(magnitude * per_eighth));
+  return std::isnan(x) ? kFp8Nan
+                       : (std::signbit(x) ? kFp8Sign : 0) | (8 * (exponent + 6) + eighths);
 }
 
 float from_fp8(Code code) {
@@ -72,17 +73,30 @@ Element to_element(ElementType type, float x) {
 
 std::vector<Element> to_elements(ElementType type, std::span<const float> numbers) {
   std::vector<Element> elements(numbers.size());
-  std::ranges::transform(numbers, elements.begin(), [&](float x) { return to_element(type, x); });
+  if (type == ElementType::kBf16) {
+    std::ranges::transform(numbers, elements.begin(), to_bf16);
+  } else {
+    using Halves = Eigen::Array<Eigen::half, Eigen::Dynamic, 1>;
+    Halves::Map(reinterpret_cast<Eigen::half*>(elements.data()), std::ssize(numbers)) =
+        Eigen::ArrayXf::Map(numbers.data(), std::ssize(numbers)).cast<Eigen::half>();
+  }
+  for (size_t i = 0; i < numbers.size(); ++i)
+    elements[i] = std::isnan(numbers[i]) ? kElementNan : elements[i];
   return elements;
 }
 
 std::vector<Code> store(ElementType element, CacheType cache, std::span<const float> numbers,
                         float scale) {
   if (cache == CacheType::kElement) return to_elements(element, numbers);
-  const auto quantise = cache == CacheType::kInt8 ? to_int8 : to_fp8;
+
   const float reciprocal = 1 / scale;
   std::vector<Code> codes(numbers.size());
-  std::ranges::transform(numbers, codes.begin(), [&](float x) { return quantise(x * reciprocal); });
+  if (cache == CacheType::kInt8) {
+    std::ranges::transform(numbers, codes.begin(),
+                           [=](float x) { return to_int8(x * reciprocal); });
+  } else {
+    std::ranges::transform(numbers, codes.begin(), [=](float x) { return to_fp8(x * reciprocal); });
+  }
   return codes;
 }
 

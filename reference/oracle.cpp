@@ -31,9 +31,16 @@ struct Numbers {
   void load(std::span<const Code> codes, std::span<const float> value_of, double scale,
             model::ElementType type) {
     values.resize(std::ssize(codes));
-    for (size_t i = 0; i < codes.size(); ++i) values.data()[i] = value_of[codes[i]];
-    magnitudes = (values == 0).select(0, values.abs().max(least_normal(type))) * scale;
-    values *= scale;
+    magnitudes.resize(std::ssize(codes));
+    double* const value = values.data();
+    double* const magnitude = magnitudes.data();
+    const double least = least_normal(type);
+    for (size_t i = 0; i < codes.size(); ++i) value[i] = value_of[codes[i]];
+    for (size_t i = 0; i < codes.size(); ++i) {
+      const double size = std::abs(value[i]);
+      magnitude[i] = (size == 0 ? 0 : size < least ? least : size) * scale;
+      value[i] *= scale;
+    }
   }
 };
 

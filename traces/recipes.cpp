@@ -24,6 +24,15 @@ using Words = std::array<uint32_t, 4>;
   return {words[0], words[1], words[2], words[3]};
 }
 
+// Four for each counter.
+[[gnu::target_clones("avx2", "default")]] void draw_words(uint64_t seed, uint64_t first_counter,
+                                                          size_t counters, uint32_t* words) {
+  for (size_t i = 0; i < counters; ++i) {
+    const Words four = philox(Stream::kWords, seed, first_counter + i);
+    for (size_t word = 0; word < four.size(); ++word) words[i * 4 + word] = four[word];
+  }
+}
+
 // A value of the distribution at scale 1.
 float shape(Distribution distribution, uint32_t word) {
   switch (distribution) {
@@ -153,9 +162,7 @@ void fill(const Recipe& recipe, uint64_t first, std::span<float> out) {
     std::array<uint32_t, 256> words;
     const size_t skipped = index % 4;
     const size_t count = std::min(words.size() - skipped, out.size() - done);
-    for (size_t i = 0; i * 4 < skipped + count; ++i) {
-      std::ranges::copy(philox(Stream::kWords, recipe.seed, index / 4 + i), &words[i * 4]);
-    }
+    draw_words(recipe.seed, index / 4, (skipped + count + 3) / 4, words.data());
     shaper_of(recipe.distribution)(&words[skipped], recipe.scale, recipe.offset,
                                    out.subspan(done, count));
     done += count;

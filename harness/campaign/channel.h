@@ -18,7 +18,7 @@ enum class MessageType : uint8_t {
   kGenerate,  // number: the index of a variant's case; the reply is a kTrace
   kTensors,   // text: a whole trace; the reply is a kBytes, with the launch that fails
   kLaunch,    // text: a launch for a Python variant on a device of the other size; likewise
-  kCoverage,  // of all the jobs so far
+  kCoverage,  // and the profile, of all the jobs so far
   // From a worker, during a job.
   kTotal,     // number: how much work the job holds
   kProgress,  // number: how much of it is done

@@ -7,8 +7,6 @@ lockstep_library(lockstep_cli
        lockstep_report lockstep_runner lockstep_variants
        CLI11::CLI11 CUDA::cudart PkgConfig::xxhash fmt::fmt)
 target_compile_definitions(lockstep_cli PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
-# Optimising the parser would double its compile time, and it runs once.
-set_source_files_properties(arguments.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 add_library(lockstep_worker MODULE python_worker.cpp)
 target_link_libraries(lockstep_worker PRIVATE lockstep_cli)

@@ -104,6 +104,12 @@ void add_outputs(CLI::App& app, Options& options, const std::string& out_help) {
   add_path(app, "--coverage", options.coverage, "FILE", "Write kernel line coverage, as lcov");
 }
 
+CLI::Option* add_profile(CLI::App& app, Options& options) {
+  return app.add_flag(
+      "--profile", options.profile,
+      "Count sectors, bank conflicts, idle lanes and registers, by kernel and line");
+}
+
 void add_device(CLI::App& app, Options& options, const std::string& help) {
   std::map<std::string, sim::DeviceId> devices;
   for (const std::string_view name : sim::device_names()) {
@@ -187,6 +193,7 @@ void add_check(CLI::App& app, Options& options) {
   add_shard(command, options.shard);
   command.add_flag("--fail-fast", options.fail_fast, "Stop at the first case that fails");
   add_trace_running(command, options, "1m, or 10m for a variant");
+  add_profile(command, options)->needs("--variant");
   add_path(command, "--model", options.model, "CONFIG",
            "Give the variant the shapes of this Hugging Face config.json, or of its folder")
       ->needs("--variant");
@@ -238,6 +245,7 @@ void add_sim(CLI::App& app, Options& options) {
   add_duration(command, "--timeout", options.timeout,
                "Stop the program after this long, and fail (default: no limit)");
   add_outputs(command, options, "Where reports go (default: none are written)");
+  add_profile(command, options);
 }
 
 void add_engine(CLI::App& app, Options& options) {
@@ -348,8 +356,8 @@ size_t core_count() {
 
 void apply_defaults(Options& options) {
   const bool on_gpu = options.backend == report::Backend::kGpu;
-  if (on_gpu && (options.device || !options.coverage.empty())) {
-    throw CLI::ValidationError("--device and --coverage need --backend sim");
+  if (on_gpu && (options.device || !options.coverage.empty() || options.profile)) {
+    throw CLI::ValidationError("--device, --coverage and --profile need --backend sim");
   }
   if (options.command == "sim" && options.program.empty()) throw CLI::RequiredError("PROGRAM");
   if (!options.variant.empty() && !(options.properties.empty() && options.record.empty())) {

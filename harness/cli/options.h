@@ -32,6 +32,7 @@ struct Options {
   Seconds timeout{};  // Under `sim`, 0 is no limit.
   uint64_t seed = 0;
   bool strict = false;
+  bool profile = false;
   std::filesystem::path out;  // Empty: write no reports.
   std::filesystem::path coverage;
   std::filesystem::path suppress;

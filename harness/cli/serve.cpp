@@ -76,9 +76,9 @@ class Server {
     }
     if (job.type == campaign::MessageType::kCase) return run_case(job.number);
     if (job.type == campaign::MessageType::kCoverage) {
-      // Our own kernels are in this executable, and are no part of a variant.
-      const void* ours = options_.variant.empty() ? nullptr : &kProgressInterval;
-      return reply_with({.coverage = sim::control::simulator()->coverage(ours)});
+      sim::control::Simulator& simulator = *sim::control::simulator();
+      return reply_with(
+          {.coverage = simulator.coverage(our_own_code()), .profile = simulator.profile()});
     }
     const std::filesystem::path file =
         job.type == campaign::MessageType::kFile ? options_.files[job.number] : "";
@@ -94,8 +94,14 @@ class Server {
     }
   }
 
+  // Our own kernels are in this executable, and are no part of a variant.
+  [[nodiscard]] const void* our_own_code() const {
+    return options_.variant.empty() ? nullptr : &kProgressInterval;
+  }
+
   void load_variant(const campaign::Message& first_job) {
     if (variant_) return;
+    if (options_.profile) sim::control::simulator()->start_profile(our_own_code());
     variants::VariantOptions wanted{.promises = options_.promises,
                                     .strict = options_.strict,
                                     .collect_coverage = run_options().collect_coverage,

@@ -18,7 +18,8 @@ report::Report to_report(sim::control::ProgramResult program) {
                         .counters = {{"api_calls", counters.api_calls},
                                      {"launches", counters.launches},
                                      {"thread_instructions", counters.thread_instructions}},
-                        .coverage = std::move(program.coverage)};
+                        .coverage = std::move(program.coverage),
+                        .profile = std::move(program.profile)};
   result.modelled = counters.modelled_launches != 0;
   result.findings = std::move(program.findings);
   result.findings.insert(result.findings.end(), program.suppressed.begin(),
@@ -50,6 +51,7 @@ ExitCode simulate(const Options& options) {
   if (options.timeout > Seconds(0)) supervision.timeout = options.timeout;
   sim::control::Settings settings = settings_of(options);
   settings.collect_coverage = !options.coverage.empty() || !options.out.empty();
+  settings.collect_profile = options.profile;
   report::Report result =
       to_report(sim::control::run_program(options.program, settings, suppressed, supervision));
   result.count_as_case(options.program.front(), session.elapsed().count());

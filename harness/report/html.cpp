@@ -3,8 +3,10 @@
 #include "harness/report/formats.h"
 #include "harness/report/markup.h"
 #include "harness/report/pictures.h"
+#include "harness/report/profile.h"
 #include "harness/report/promises.h"
 #include "harness/report/wording.h"
+#include "harness/verdict/names.h"
 #include "report_style.h"
 
 namespace lockstep::report {
@@ -153,12 +155,29 @@ std::string coverage(const Report& report) {
                  table + "</table>");
 }
 
+std::string profile(const Report& report) {
+  std::string html;
+  for (const RankedKernel& kernel : ranked(report.profile)) {
+    std::string rows;
+    for (const Hint& hint : kernel.hints) {
+      rows += fmt::format(R"(<tr><td>{}</td><td class="undecided">{}</td><td>{}</td></tr>)",
+                          escaped(hint.place()), hint.kind, hint.counts);
+    }
+    html +=
+        fmt::format(R"(<details{}><summary>{}</summary><table class="list">{}</table>{}</details>)",
+                    html.empty() ? " open" : "", escaped(brief_name(*kernel.name)), rows,
+                    bullets(kernel.facts()));
+  }
+  return html.empty() ? "" : section("Profile", kProfileCaveat, html);
+}
+
 }  // namespace
 
 std::string to_html(const Report& report) {
   std::string body = page_header(report) + findings(report);
   if (!gaps(report).empty()) body += section("Not checked", "", bullets(gaps(report)));
-  body += promises(report) + verdicts(report) + situations(report) + coverage(report);
+  body +=
+      promises(report) + verdicts(report) + profile(report) + situations(report) + coverage(report);
   if (!report.counters.empty()) body += section("Counters", "", count_list(report.counters, ""));
   return fmt::format(kPage, fmt::arg("title", headline(report)), fmt::arg("style", kStyle),
                      fmt::arg("body", body));

@@ -3,6 +3,7 @@
 #include <stdexcept>
 
 #include "harness/report/formats.h"
+#include "harness/report/profile.h"
 #include "harness/report/promises.h"
 #include "harness/report/wording.h"
 #include "harness/verdict/json.h"
@@ -56,6 +57,8 @@ Report read_fields(const json& object) {
     read_field(object["variant"], "accepted", report.variant.accepted);
   }
   if (object.contains("coverage")) object["coverage"].at("files").get_to(report.coverage);
+  for (const json& kernel : object.value("profile", json::array()))
+    kernel.get_to(report.profile[kernel.at("kernel")]);
   const auto expect = [&](const char* field, std::string_view value) {
     if (object.at(field).get<std::string>() == value) return;
     throw std::invalid_argument(fmt::format("its {} is damaged, or contradicts the rest", field));
@@ -64,6 +67,20 @@ Report read_fields(const json& object) {
   expect("digest", fmt::format("{:016x}", report.digest));
   expect("verdict", name(report.outcome()));
   return report;
+}
+
+json kernel_fields(const RankedKernel& kernel) {
+  json object = *kernel.profile;
+  object["kernel"] = *kernel.name;
+  object["totals"] = kernel.totals;
+  object["hints"] = json::array();
+  for (const Hint& hint : kernel.hints) {
+    object["hints"].push_back({{"kind", hint.kind},
+                               {"file", hint.line.first},
+                               {"line", hint.line.second},
+                               {"extra_steps", hint.extra_steps}});
+  }
+  return object;
 }
 
 }  // namespace
@@ -107,6 +124,8 @@ std::string to_json(const Report& report) {
     object["coverage"] = {
         {"lines", run.whole}, {"lines_run", run.part}, {"files", report.coverage}};
   }
+  for (const RankedKernel& kernel : ranked(report.profile))
+    object["profile"].push_back(kernel_fields(kernel));
   return json_text(object, 1) + '\n';
 }
 

@@ -111,6 +111,7 @@ void Report::absorb(Report other) {
   add_counts(counters, other.counters);
   add_counts(reached, other.reached);
   add_evidence(variant, other.variant);
+  add_profile(profile, other.profile);
   for (const auto& [file, lines] : other.coverage) add_counts(coverage[file], lines);
 }
 

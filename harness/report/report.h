@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "harness/verdict/profile.h"
 #include "harness/verdict/promises.h"
 #include "harness/verdict/verdict.h"
 
@@ -54,6 +55,7 @@ struct Report {
   std::map<std::string, uint64_t> counters;
   std::map<std::string, uint64_t> reached;
   Coverage coverage;
+  Profile profile;
   variants::Evidence variant;
 
   [[nodiscard]] uint64_t cases() const;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "harness/report/formats.h"
+#include "harness/report/profile.h"
 #include "harness/report/promises.h"
 #include "harness/report/wording.h"
 
@@ -68,7 +69,8 @@ std::string to_text(const Finding& finding) {
 }
 
 std::string to_summary(const Report& report) {
-  std::string text = report.subjects.size() > 1 ? subject_table(report.subjects) : "";
+  std::string text = report.profile.empty() ? "" : to_text(report.profile);
+  if (report.subjects.size() > 1) text += subject_table(report.subjects);
   for (const auto& [promise, verdict, basis] : promise_verdicts(report)) {
     text += basis.empty() ? fmt::format("  {:<16} {}\n", promise, verdict)
                           : fmt::format("  {:<16} {:<12} {}\n", promise, verdict, basis);

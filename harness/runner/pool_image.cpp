@@ -14,11 +14,15 @@ namespace lockstep::runner {
 void fill_with_junk(std::span<std::byte> bytes, uint64_t seed) {
   constexpr uint64_t kNans = 0x7fff'7fff'7fff'7fff;
   uint64_t state = seed;
-  for (size_t done = 0; done < bytes.size(); done += sizeof(state)) {
+  const auto fill_word = [&](std::byte* word, size_t size_bytes) {
     state = state * 6364136223846793005 + 1442695040888963407;
-    const uint64_t word = state >> 63 != 0 ? kNans : state ^ (state >> 29);
-    std::memcpy(&bytes[done], &word, std::min(sizeof(word), bytes.size() - done));
-  }
+    const uint64_t if_nans = 0 - (state >> 63);  // A branch here could never be predicted.
+    const uint64_t bits = (kNans & if_nans) | ((state ^ (state >> 29)) & ~if_nans);
+    std::memcpy(word, &bits, size_bytes);
+  };
+  for (; bytes.size() >= sizeof state; bytes = bytes.subspan(sizeof state))
+    fill_word(bytes.data(), sizeof state);
+  if (!bytes.empty()) fill_word(bytes.data(), bytes.size());
 }
 
 bool is_huge(const device::PoolShape& shape) { return shape.total_bytes() > size_t{128} << 20; }

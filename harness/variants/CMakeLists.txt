@@ -6,3 +6,4 @@ lockstep_library(lockstep_variants
   USES lockstep_properties lockstep_runner PkgConfig::xxhash ${CMAKE_DL_LIBS})
 target_link_libraries(lockstep_variants PRIVATE nlohmann_json::nlohmann_json)
 target_include_directories(lockstep_variants PUBLIC ${PROJECT_SOURCE_DIR}/include)
+set_source_files_properties(allowed_tokens.cpp PROPERTIES COMPILE_OPTIONS -O2)

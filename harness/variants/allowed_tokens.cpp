@@ -4,6 +4,8 @@
 #include <lockstep/variant.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cmath>
 #include <numeric>
 
@@ -23,15 +25,33 @@ double divergence(double share, double p) {
   return term(share, p) + term(1 - share, 1 - p);
 }
 
+// The greatest logit first, and ties by token. Sorting by comparison took longer than the kernel.
+std::vector<int32_t> ranking_of(std::span<const float> logits) {
+  const auto key_of = [&](int32_t token) {
+    const auto bits = std::bit_cast<uint32_t>(logits[token] + 0.0F);
+    return bits >> 31 != 0 ? bits : bits ^ INT32_MAX;
+  };
+  std::vector<int32_t> ranking(logits.size());
+  std::vector<int32_t> sorted(logits.size());
+  std::iota(ranking.begin(), ranking.end(), 0);
+  for (const int shift : {0, 8, 16, 24}) {
+    std::array<size_t, 256> starts = {};
+    for (const int32_t token : ranking) ++starts[key_of(token) >> shift & 0xff];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
+    for (const int32_t token : ranking) sorted[starts[key_of(token) >> shift & 0xff]++] = token;
+    ranking.swap(sorted);
+  }
+  return ranking;
+}
+
 }  // namespace
 
 AllowedTokens::AllowedTokens(std::span<const float> logits, const model::SamplingParams& params,
                              uint32_t rules)
-    : ranking_(logits.size()), rank_of_(logits.size()), before_{0} {
+    : ranking_(ranking_of(logits)), rank_of_(logits.size()), before_{0} {
   const model::SamplingParams filters =
       params.temperature == 0 ? model::SamplingParams{.top_k = 1} : params;
-  std::iota(ranking_.begin(), ranking_.end(), 0);
-  std::ranges::stable_sort(ranking_, std::greater(), [&](int32_t token) { return logits[token]; });
+
   for (int32_t rank = 0; rank < std::ssize(ranking_); ++rank) {
     rank_of_[ranking_[rank]] = rank;
     const double logit = logits[ranking_[rank]];

@@ -10,6 +10,6 @@ lockstep_library(lockstep_sim_checkers
           races/access_history.cpp races/async_order.cpp races/early_accesses.cpp races/exemptions.cpp
           races/happens_before.cpp races/knowledge.cpp races/line_check.cpp races/race_checker.cpp
           races/race.cpp races/racing_loads.cpp races/tensor_map_checker.cpp
-          traffic/traffic.cpp
+          profile/profiler.cpp profile/traffic.cpp
   USES lockstep_sim_memory lockstep_sim_shapes)
 target_compile_options(lockstep_sim_checkers PRIVATE ${hot_options})

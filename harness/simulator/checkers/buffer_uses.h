@@ -23,7 +23,7 @@ struct BufferUse {
   };
 
   // Returns whether the launch had yet to touch some of these bytes in this way.
-  bool touch(const LocatedAccess& access, const LaunchContext& context) {
+  [[gnu::always_inline]] bool touch(const LocatedAccess& access, const LaunchContext& context) {
     const bool strong = is_strong_across_launches(access.event);
     Touched& touched = writes_memory(access.event.kind) ? (strong ? atomics : writes)
                                                         : (strong ? atomic_reads : reads);

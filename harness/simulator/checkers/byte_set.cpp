@@ -7,7 +7,7 @@
 namespace lockstep::sim {
 namespace {
 
-constexpr uint64_t kPageLines = LineTable<ByteMask>::kPageLines;
+constexpr uint64_t kPageLines = ByteSet::kPageLines;
 constexpr uint64_t kPageBytes = kPageLines * kLineBytes;
 
 constexpr uint64_t kFewPages = 4;

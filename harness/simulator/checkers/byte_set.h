@@ -15,11 +15,17 @@ ByteMask bytes_in_line(uint64_t line, ByteRange range);
 // A sparse set of addresses, one bit each.
 class ByteSet {
  public:
+  static constexpr uint64_t kPageLines = LineTable<ByteMask>::kPageLines;
+
   // Returns whether any byte was new.
-  bool insert(uint64_t anchor, const AccessShape& shape) {
+  [[gnu::always_inline]] bool insert(uint64_t anchor, const AccessShape& shape) {
     ByteMask added = 0;
+    uint64_t first_line = ~uint64_t{0} / 2;  // of `page`
+    ByteMask* page = nullptr;
     for (const AccessShape::Piece& piece : shape.pieces) {
-      ByteMask& held = lines_[anchor / kLineBytes + piece.line];
+      const uint64_t line = anchor / kLineBytes + piece.line;
+      if (line - first_line >= kPageLines) page = &lines_[first_line = line - line % kPageLines];
+      ByteMask& held = page[line - first_line];
       added |= piece.bytes & ~held;
       held |= piece.bytes;
     }

@@ -6,6 +6,7 @@
 
 #include "harness/simulator/checkers/access.h"
 #include "harness/simulator/checkers/launch_context.h"
+#include "harness/simulator/memory/large_pages.h"
 
 namespace lockstep::sim {
 
@@ -16,7 +17,7 @@ class FirstTouches {
   // Accesses past this many lines are not recorded. A line counts once for each access to it.
   static constexpr uint64_t kMaxLines = uint64_t{1} << 20;
 
-  void add(const LocatedAccess& access, const LaunchContext& context) {
+  [[gnu::always_inline]] void add(const LocatedAccess& access, const LaunchContext& context) {
     if (lines_ >= kMaxLines) return;
     if (lines_ == 0) launch_ = context.launch();
     lines_ += access.shape->pieces.size();
@@ -48,7 +49,7 @@ class FirstTouches {
   };
 
   LaunchEvent launch_;
-  std::vector<Touch> touches_;
+  Log<Touch> touches_;
   uint64_t lines_ = 0;
 };
 

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "harness/simulator/control/settings.h"
+#include "harness/verdict/profile.h"
 #include "harness/verdict/verdict.h"
 
 struct lockstep_simulator;
@@ -48,11 +49,8 @@ struct Counters {
   Transfers host_copies;
   Transfers memsets;
   std::map<std::string, uint64_t> kernels;  // runs, by demangled name
-  // With `count_traffic`: for each demangled kernel name, totals by the name of the quantity, and
-  // the same for each "file:line" of it.
-  using Quantities = std::map<std::string, uint64_t>;
+  // With `count_traffic`: the totals of each kernel's profile, by demangled name.
   std::map<std::string, Quantities> traffic;
-  std::map<std::string, std::map<std::string, Quantities>> traffic_by_line;
   uint64_t modelled_launches = 0;  // that have run with wgmma or tensor copies
 };
 
@@ -92,6 +90,9 @@ class Instruments {
   // Since the process started. It parses every kernel, so ask once. It leaves out the kernels of
   // the executable or library that holds the address `except_beside`, if there is one.
   [[nodiscard]] virtual Coverage coverage(const void* except_beside) = 0;
+  // Counts what kernels do from now on, through every reset. It leaves out the same kernels.
+  virtual void start_profile(const void* except_beside) = 0;
+  [[nodiscard]] virtual Profile profile() = 0;
   // The kernels run since the last reset whose bits hardware need not repeat, each with the reason.
   [[nodiscard]] virtual std::map<std::string, std::string> inexact_kernels() = 0;
 
@@ -129,6 +130,10 @@ class Simulator final : public Instruments {
   Coverage coverage(const void* except_beside) override {
     return instruments_.coverage(except_beside);
   }
+  void start_profile(const void* except_beside) override {
+    instruments_.start_profile(except_beside);
+  }
+  Profile profile() override { return instruments_.profile(); }
   std::map<std::string, std::string> inexact_kernels() override {
     return instruments_.inexact_kernels();
   }

@@ -126,6 +126,10 @@ void JournalWriter::set_idle(bool is_idle) {
   send(record("idle", process_, {{"is_idle", is_idle}}));
 }
 
+void JournalWriter::profile(const Profile& profile) {
+  send(record("profile", process_, {{"kernels", profile}}));
+}
+
 void JournalWriter::settle(Counters counters) {
   send(record("settled", process_, end_fields(counters, {}, {})));
 }
@@ -172,6 +176,8 @@ void Journals::read_record(std::string_view line) {
     has_own_failure = true;
   } else if (type == "idle") {
     fields.at("is_idle").get_to(process.is_idle);
+  } else if (type == "profile") {
+    add_profile(profile, fields.at("kernels").get<Profile>());
   } else if (type == "settled") {
     process.settled = line;
   } else if (type == "end") {

@@ -40,6 +40,7 @@ class JournalWriter {
   void own_failure();
   // While it is set, the process loses nothing if it is killed, as idle workers are.
   void set_idle(bool is_idle);
+  void profile(const Profile& profile);
   // The counters so far, which stand if the process is killed.
   void settle(Counters counters);
   void finish(Counters counters, const std::vector<std::string>& kernels, const Coverage& coverage);
@@ -78,6 +79,7 @@ class Journals {
   std::set<std::string> kernels;
   Counters counters;
   Coverage coverage;
+  Profile profile;
 
  private:
   struct Process {

@@ -64,7 +64,8 @@ ProgramResult judge_run(const std::string& program, const Supervised& run,
       .unchecked = reasons_to_doubt(run, supervision),
       .stopped_by_simulator = !journals.unchecked.empty() && !journals.has_own_failure,
       .counters = journals.counters,
-      .coverage = journals.coverage};
+      .coverage = journals.coverage,
+      .profile = journals.profile};
   std::vector<Finding> findings = journals.findings();
   if (WIFSIGNALED(status)) {
     result.signal = WTERMSIG(status);

@@ -25,6 +25,7 @@ struct ProgramResult {
   bool stopped_by_simulator = false;
   Counters counters;  // summed over the processes
   Coverage coverage;  // with `collect_coverage`
+  Profile profile;    // with `collect_profile`
   std::vector<std::string> kernels_never_run;
 };
 

@@ -30,6 +30,7 @@ void for_each_setting(auto& settings, auto visit) {
   visit("stalled_stream", settings.stalled_stream);
   visit("launch_instruction_limit", settings.launch_instruction_limit);
   visit("collect_coverage", settings.collect_coverage);
+  visit("collect_profile", settings.collect_profile);
   visit("count_traffic", settings.count_traffic);
   visit("is_server", settings.is_server);
 }

@@ -33,6 +33,7 @@ struct Settings {
   // simulator's own limit.
   uint64_t launch_instruction_limit = 0;
   bool collect_coverage = false;  // for run_program
+  bool collect_profile = false;   // likewise
   bool count_traffic = false;
   // The program's answers are judged, and it will be stopped from outside. A process that has
   // queued nothing for a moment then runs its work and reports, so that it can be killed with

@@ -59,7 +59,8 @@ class LanePattern {
 
  private:
   template <typename Address, typename Distance>
-  bool has_distances(const Address* addresses, const Distance* expected) const {
+  [[gnu::always_inline]] bool has_distances(const Address* addresses,
+                                            const Distance* expected) const {
     const Address first = addresses[first_lane(form.active)];
     Address differences = 0;
     if (form.active == kAllLanes) {
@@ -91,7 +92,8 @@ class PatternCache {
 
   // Accesses with one `origin` are likely to have one pattern.
   template <typename Address>
-  LanePattern& pattern_of(size_t origin, const AccessForm& form, const Address* addresses) {
+  [[gnu::always_inline]] LanePattern& pattern_of(size_t origin, const AccessForm& form,
+                                                 const Address* addresses) {
     LanePattern*& guess = last_of_origin_[origin & origin_mask_];
     if (guess == nullptr || !guess->matches(form, addresses)) [[unlikely]] {
       guess = &look_up(form, addresses);

@@ -14,7 +14,7 @@ struct Kernel {
   exec::BlockPool& blocks;
   KernelAttributes attributes = {};
   exec::Program program = {};
-  std::vector<uint64_t> basic_block_counts = {};  // all zero between launches
+  std::vector<SiteCounts> basic_block_counts = {};  // all zero between launches
 };
 
 }  // namespace lockstep::sim

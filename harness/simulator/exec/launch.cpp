@@ -139,6 +139,7 @@ class GridRunner {
     block.live_warps = UINT32_MAX >> (kMaxWarps - block.warp_count);
     block.polled_global_memory = false;
     block.polls_in_a_row = 0;
+    block.warp_instructions = 0;
     for (const uint32_t id : SetBits(std::exchange(block.busy_barriers, 0)))
       block.barriers[id] = {};
 
@@ -181,7 +182,9 @@ class GridRunner {
       if (count == 0) return false;
       shuffle(ready.data(), count);
       for (Warp* warp : std::span(ready.data(), count)) {
+        const uint64_t before = context_.warp_instructions;
         run_turn(context_, block, *warp, between(kMinQuantum, kMaxQuantum));
+        block.warp_instructions += context_.warp_instructions - before;
         watchdog_.after_turn(*warp);
         has_polled = has_polled || context_.polled;
       }
@@ -198,6 +201,8 @@ class GridRunner {
         continue;
       for (const std::unique_ptr<Block>& block : cluster) {
         block->is_resident = false;
+        if (context_.counts != nullptr)
+          context_.counts->block_instructions.push_back(block->warp_instructions);
         if (context_.observer != nullptr) context_.observer->on_block_end(block->slot);
       }
       watchdog_.on_blocks_changed();
@@ -219,18 +224,35 @@ class GridRunner {
   std::vector<Block*> resident_;
 };
 
-void record_executions(Kernel& kernel) {
+// How often a loop polls is the schedule's doing, and says nothing of the kernel.
+void count_block(const KernelInfo& info, const BasicBlock& block, const SiteCounts& ran,
+                 LaunchCounts& counts) {
+  const SiteId last = block.first_site + block.site_count - 1;
+  if (block.site_count == 0 || info.sites[last].use.steers_a_wait) return;
+  for (SiteCounts& site : std::span(counts.sites).subspan(block.first_site, block.site_count)) {
+    site.warps = ran.warps;
+    site.lanes = ran.lanes;
+  }
+  counts.sites[last].partings = ran.partings;
+}
+
+// Returns the thread-instructions that were run.
+uint64_t record_executions(Kernel& kernel, LaunchCounts* counts) {
   const Program& program = kernel.program;
   std::vector<uint64_t>& executions = program.info->executions;
   executions.resize(program.info->sites.size());
+  uint64_t thread_instructions = 0;
   for (size_t i = 0; i < program.basic_blocks.size(); ++i) {
-    const uint64_t count = std::exchange(kernel.basic_block_counts[i], 0);
-    if (count == 0) continue;
+    if (kernel.basic_block_counts[i].warps == 0) continue;
+    const SiteCounts ran = std::exchange(kernel.basic_block_counts[i], {});
     const BasicBlock& block = program.basic_blocks[i];
     for (uint64_t& total : std::span(executions).subspan(block.first_site, block.site_count)) {
-      total += count;
+      total += ran.warps;
     }
+    thread_instructions += ran.lanes * block.site_count;
+    if (counts != nullptr) count_block(*program.info, block, ran, *counts);
   }
+  return thread_instructions;
 }
 
 uint32_t shared_bytes_of(const KernelInfo& info, uint32_t dynamic_bytes) {
@@ -243,7 +265,8 @@ struct GridRun {
   bool can_be_undone;
 };
 
-GridRun run_grid(Kernel& kernel, const Launch& launch, const LaunchEvent& shape) {
+GridRun run_grid(Kernel& kernel, const Launch& launch, const LaunchEvent& shape,
+                 LaunchCounts* counts) {
   const Program& program = kernel.program;
   auto* const constants_end =
       reinterpret_cast<std::byte*>(kernel.program.constants.data() + program.constants.size());
@@ -257,6 +280,7 @@ GridRun run_grid(Kernel& kernel, const Launch& launch, const LaunchEvent& shape)
                   .constants_end = constants_end,
                   .shared_bytes = shared_bytes_of(*program.info, launch.dynamic_shared_bytes),
                   .basic_block_counts = kernel.basic_block_counts.data(),
+                  .counts = counts,
                   .marks = marks,
                   .blocks = kernel.blocks,
                   .patterns = patterns,
@@ -274,7 +298,7 @@ GridRun run_grid(Kernel& kernel, const Launch& launch, const LaunchEvent& shape)
                                     "stops the kernel")};
   }
   outcome.printed = std::move(context.printed);
-  outcome.thread_instructions = context.thread_instructions;
+
   return {std::move(outcome), !context.used_heap};
 }
 
@@ -289,13 +313,15 @@ LaunchOutcome execute(Kernel& kernel, const Launch& launch) {
   Observer* const observer = launch.observer;
   kernel.memory.retire_freed_heap_blocks();
   if (observer != nullptr) observer->on_launch_begin(shape);
-  GridRun first = run_grid(kernel, launch, shape);
-  record_executions(kernel);
+  if (launch.counts != nullptr)
+    *launch.counts = {std::vector<SiteCounts>(shape.kernel->sites.size())};
+  GridRun first = run_grid(kernel, launch, shape, launch.counts);
+  first.outcome.thread_instructions = record_executions(kernel, launch.counts);
   if (observer != nullptr) {
     const LaunchStatus status = first.outcome.status;
     if (first.can_be_undone && status != LaunchStatus::kTimeout && observer->begin_replay()) {
-      run_grid(kernel, launch, shape);
-      std::ranges::fill(kernel.basic_block_counts, 0);
+      run_grid(kernel, launch, shape, nullptr);
+      std::ranges::fill(kernel.basic_block_counts, SiteCounts{});
     }
     if (first.can_be_undone && status != LaunchStatus::kOk && launch.is_all_or_nothing)
       observer->undo_launch();

@@ -12,6 +12,7 @@
 
 #include "harness/simulator/devices/devices.h"
 #include "harness/simulator/events/events.h"
+#include "harness/simulator/events/launch_counts.h"
 #include "harness/simulator/exec/module.h"
 #include "harness/verdict/finding.h"
 
@@ -43,7 +44,8 @@ struct Launch {
   bool is_all_or_nothing = false;
   // Past this, the launch is given up as unsupported.
   std::optional<std::chrono::steady_clock::time_point> deadline;
-  Observer* observer = nullptr;  // null runs it unchecked
+  Observer* observer = nullptr;    // null runs it unchecked
+  LaunchCounts* counts = nullptr;  // filled in, if set
 };
 
 enum class LaunchStatus : uint8_t {

@@ -12,7 +12,7 @@ target_compile_definitions(lockstep_sim_host INTERFACE LOCKSTEP_TOOLKIT_BIN="${C
 add_joined_sources(lockstep_simulator process lockstep_sim_host
   embedding.cpp gate.cpp handles.cpp ledger.cpp machine.cpp process.cpp teardown.cpp
   calls/call.cpp calls/call_stack.cpp calls/host_symbols.cpp calls/loaded_files.cpp
-  calls/python_stack.cpp calls/sleepers.cpp calls/thread_state.cpp)
+  calls/python_stack.cpp calls/sleepers.cpp calls/thread_state.cpp calls/unwinding.cpp)
 add_joined_sources(lockstep_simulator framework lockstep_sim_host
   framework/operators.cpp framework/tests.cpp)
 target_sources(lockstep_simulator PRIVATE blas/blas.cpp)
@@ -25,7 +25,7 @@ add_joined_sources(lockstep_simulator work lockstep_sim_host
   memory/allocation.cpp memory/buffers.cpp memory/pageable.cpp memory/pools.cpp
   memory/tensor_maps.cpp memory/transfers.cpp
   work/computed_work.cpp work/dependent_launches.cpp work/operation.cpp work/performer.cpp
-  work/performer_kernels.cpp work/stream_races.cpp work/work_queue.cpp)
+  work/performer_kernels.cpp work/profiling.cpp work/stream_races.cpp work/work_queue.cpp)
 add_joined_sources(lockstep_simulator graphs lockstep_sim_host
   graphs/executable_graph.cpp graphs/graph.cpp graphs/graph_calls.cpp graphs/nodes.cpp
   graphs/update.cpp streams/query_patience.cpp streams/stream_calls.cpp streams/streams.cpp)

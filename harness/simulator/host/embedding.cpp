@@ -9,6 +9,7 @@
 #include "harness/simulator/host/process.h"
 #include "harness/simulator/host/teardown.h"
 #include "harness/simulator/host/work/computed_work.h"
+#include "harness/simulator/host/work/profiling.h"
 #include "harness/verdict/json.h"
 #include "harness/verdict/json_fields.h"
 #include "lockstep/simulator.h"
@@ -103,6 +104,13 @@ class OwnInstruments final : public control::Instruments {
   control::Counters counters() override { return Locked()->counters(); }
   Coverage coverage(const void* except_beside) override {
     return Locked()->coverage(except_beside);
+  }
+  void start_profile(const void* except_beside) override {
+    Locked()->ledger.profiling = std::make_shared<Profiling>(except_beside);
+  }
+  Profile profile() override {
+    const Locked process;
+    return process->ledger.profiling ? process->ledger.profiling->profiler().profile() : Profile{};
   }
   std::map<std::string, std::string> inexact_kernels() override {
     return Locked()->machine().performer.inexact_kernels();

@@ -11,9 +11,14 @@
 
 namespace lockstep::sim::host {
 
+class Profiling;
+
 // What the process has found or left unchecked, and who gets to hear of it.
 class Ledger {
  public:
+  // Set while a profile is wanted.
+  std::shared_ptr<Profiling> profiling;
+
   FindingList& findings() { return findings_; }
   // Gives a number by which the finding's severity can be changed, until it is taken.
   size_t add_revisable(Finding finding) { return taken_ + findings_.add(std::move(finding)); }

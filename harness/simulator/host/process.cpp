@@ -13,6 +13,7 @@
 #include "harness/simulator/host/calls/thread_state.h"
 #include "harness/simulator/host/teardown.h"
 #include "harness/simulator/host/watch/interception.h"
+#include "harness/simulator/host/work/profiling.h"
 
 namespace lockstep::sim::host {
 namespace {
@@ -75,6 +76,7 @@ void Process::start() {
     settings = control::read_settings(control::current_run());
   }
   wants_coverage_ = settings.collect_coverage;
+  ledger.profiling = settings.collect_profile ? std::make_shared<Profiling>(nullptr) : nullptr;
   reset(settings);
 }
 
@@ -218,6 +220,8 @@ void Process::on_exit() {
   if (ledger.has_journal() && !ledger.has_unchecked() && !serves_framework_) check_leaks(last);
   ledger.flush();
   if (!ledger.has_journal()) return;
+  if (ledger.profiling)
+    ledger.journal().profile(std::exchange(ledger.profiling, nullptr)->profiler().profile());
   ledger.journal().finish(counters(), registry.kernel_names(),
                           wants_coverage_ ? coverage() : Coverage{});
 }

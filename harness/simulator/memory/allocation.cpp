@@ -10,6 +10,7 @@
 #include <new>
 #include <utility>
 
+#include "harness/simulator/memory/large_pages.h"
 #include "harness/simulator/memory/twin_pages.h"
 
 namespace lockstep::sim {
@@ -17,11 +18,15 @@ namespace {
 
 // Up to this size the heap is cheaper, since it reuses pages that are already faulted in.
 constexpr uint64_t kLargestOnHeap = 16 << 20;
-constexpr std::align_val_t kAlignment{512};
+
+// Large pages need to be aligned to their size.
+std::align_val_t alignment_for(uint64_t size) {
+  return std::align_val_t{size >= kLargePageBytes ? kLargePageBytes : 512};
+}
 
 std::byte* reserve(uint64_t size) {
   if (size <= kLargestOnHeap) {
-    return static_cast<std::byte*>(operator new(size, kAlignment, std::nothrow));
+    return static_cast<std::byte*>(operator new(size, alignment_for(size), std::nothrow));
   }
   void* pages = mmap(nullptr, size, PROT_READ | PROT_WRITE,
                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -30,7 +35,7 @@ std::byte* reserve(uint64_t size) {
 
 void unreserve(std::byte* data, uint64_t size) {
   if (size <= kLargestOnHeap) {
-    operator delete(data, kAlignment);
+    operator delete(data, alignment_for(size));
   } else {
     munmap(data, size);
   }
@@ -102,6 +107,8 @@ void Allocation::release() {
 
 void Allocation::make_resident(uint64_t offset, uint64_t size) {
   assert(chunks_ != nullptr && offset <= size_bytes && size <= size_bytes - offset);
+  if (!is_host_visible(kind)) prefer_large_pages({data_ + offset, size});
+
   for (uint64_t chunk = offset / kChunkBytes; chunk * kChunkBytes < offset + size; ++chunk) {
     if (chunks_[chunk] == kResident) continue;
     const uint64_t start = chunk * kChunkBytes;

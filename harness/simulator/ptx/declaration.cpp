@@ -120,6 +120,7 @@ void parse_initialiser(Lexer& lexer, ElementType type, const std::vector<uint64_
   }
   const size_t first = variable.initial_bytes.size();
   do {
+    if (type.size_bytes == 1) lexer.take_bytes(variable.initial_bytes, kMaxInitialisedBytes);
     parse_initialiser(lexer, type, row_bytes, variable, depth + 1);
   } while (lexer.accept(","));
   if (depth > 0 && static_cast<size_t>(depth) < row_bytes.size()) {

@@ -114,6 +114,23 @@ std::string_view Lexer::skip_braces() {
   return skipped;
 }
 
+// A kernel that draws random numbers brings tables of some 100,000 bytes.
+void Lexer::take_bytes(std::vector<std::byte>& bytes, size_t limit) {
+  constexpr size_t kMostDigits = 3;
+  while (at(TokenKind::kInteger) && bytes.size() < limit && ahead() == ',' && ahead(1) == ' ') {
+    uint64_t value = 0;
+    size_t digits = 0;
+    for (; digits < kMostDigits && is_digit(ahead(2 + digits)); ++digits)
+      value = 10 * value + (ahead(2 + digits) - '0');
+    const bool is_octal = digits > 1 && ahead(2) == '0';
+    if (digits == 0 || is_octal || ahead(2 + digits) != ',') return;
+    bytes.push_back(static_cast<std::byte>(next_.bits));
+    next_.text = text_.substr(position_ + 2, digits);
+    next_.bits = value;
+    position_ += 2 + digits;
+  }
+}
+
 void Lexer::fail(std::string_view problem) const {
   throw Error(fmt::format("PTX line {}: {}", next_.line, problem));
 }

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <vector>
 
 namespace lockstep::sim::ptx {
 
@@ -42,6 +44,9 @@ class Lexer {
 
   // At `{`: skips to its partner without making tokens, and returns the text with both braces.
   std::string_view skip_braces();
+
+  // In a list of decimal bytes: takes those that two commas follow, until `bytes` has `limit`.
+  void take_bytes(std::vector<std::byte>& bytes, size_t limit);
 
   [[noreturn]] void fail(std::string_view problem) const;
   [[noreturn]] void fail_expecting(std::string_view what) const;

@@ -19,7 +19,11 @@ set_target_properties(careless PROPERTIES CUDA_ARCHITECTURES 90)
 add_library(static_plugin MODULE static_plugin.cu)
 set_target_properties(static_plugin PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_ARCHITECTURES 90-virtual)
 
-lockstep_test(programs_test SOURCES programs_test.cpp USES lockstep_command_line_fixture)
+add_executable(wasteful wasteful.cu)
+set_target_properties(wasteful PROPERTIES CUDA_ARCHITECTURES 90)
+
+lockstep_test(programs_test SOURCES profile_test.cpp programs_test.cpp
+  USES lockstep_command_line_fixture)
 target_compile_definitions(programs_test PRIVATE
   SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"
   JIT_PROGRAM="$<TARGET_FILE:jit_program>"
@@ -27,9 +31,11 @@ target_compile_definitions(programs_test PRIVATE
   MISSING_BARRIER_NO_LINES="$<TARGET_FILE:missing_barrier_no_lines>"
   CARELESS="$<TARGET_FILE:careless>"
   STATIC_PLUGIN="$<TARGET_FILE:static_plugin>"
+  WASTEFUL="$<TARGET_FILE:wasteful>"
   EMBEDDING_EXAMPLE="$<TARGET_FILE:embedding_example>")
 add_dependencies(programs_test
-  lockstep jit_program missing_barrier missing_barrier_no_lines careless static_plugin embedding_example)
+  lockstep jit_program missing_barrier missing_barrier_no_lines careless static_plugin wasteful
+  embedding_example)
 
 add_executable(embedding_example ${PROJECT_SOURCE_DIR}/examples/embedding.c)
 target_include_directories(embedding_example PRIVATE ${PROJECT_SOURCE_DIR}/include)

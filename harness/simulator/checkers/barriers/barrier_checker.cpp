@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include <cassert>
-#include <utility>
 
 namespace lockstep::sim {
 namespace {
@@ -30,8 +29,11 @@ void BarrierChecker::begin_block(uint32_t slot) {
   block.warps.resize(warp_count(shape));
   for (uint32_t index = 0; index < block.warps.size(); ++index) {
     WarpState& warp = block.warps[index];
-    warp = {.live = lanes_of_warp(shape, index), .advances = std::move(warp.advances)};
+    warp.live = lanes_of_warp(shape, index);
+    warp.furthest_of_all = 0;
+    warp.furthest = {};
     warp.advances.clear();
+    if (!warp.passes.empty()) warp.passes.clear();
   }
   block.arrivals.clear();
   block.bypasses.clear();

@@ -28,7 +28,7 @@ class MemoryMarks {
     if (!shadow.marks.empty() || has_marks(access.event)) carry(access, shadow.marks);
   }
 
-  void check_shared(const LocatedAccess& access) {
+  [[gnu::always_inline]] void check_shared(const LocatedAccess& access) {
     Block& block = blocks_[access.event.owner_slot()];
     assert(access.end() <= block.written.size() * kLineBytes);
     ByteMask* written = block.written.data();

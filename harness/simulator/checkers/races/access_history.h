@@ -13,6 +13,7 @@
 #include "harness/simulator/checkers/line_table.h"
 #include "harness/simulator/checkers/races/happens_before.h"
 #include "harness/simulator/events/debug_checks.h"
+#include "harness/simulator/memory/large_pages.h"
 
 namespace lockstep::sim {
 
@@ -246,7 +247,7 @@ class AccessHistory {
   uint64_t logged_zones_ = 0;
   uint64_t filed_zones_ = 0;  // Rivals have met there, so `written_` is neither asked nor kept up.
   size_t log_limit_ = kShortLog;
-  std::vector<PastAccess> log_;
+  Log<PastAccess> log_;
   std::vector<Index> logged_copies_;  // These need an entry, which changes when they land.
   ByteSet written_;
   std::vector<ByteSet> audited_bytes_;  // by role; only in a debug build

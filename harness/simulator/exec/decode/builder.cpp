@@ -57,7 +57,13 @@ Value ConstantPool::get(uint64_t bits, Width width) {
   const auto [entry, is_new] =
       wide ? wide_.try_emplace(bits) : narrow_.try_emplace(static_cast<uint32_t>(bits));
   if (is_new) entry->second = reserve(wide ? width : Width::k32);
+  if (is_new && wide) wide_values_[entry->second] = bits;
   return {entry->second, width};
+}
+
+std::optional<uint64_t> ConstantPool::wide_value_of(Slot slot) const {
+  const auto found = wide_values_.find(slot);
+  return found != wide_values_.end() ? std::optional(found->second) : std::nullopt;
 }
 
 std::vector<CacheLine> ConstantPool::lay_out() const {

@@ -32,6 +32,8 @@ struct Address {
 class ConstantPool {
  public:
   Value get(uint64_t bits, Width width);
+  // The immediate in a row, if it holds one.
+  [[nodiscard]] std::optional<uint64_t> wide_value_of(Slot slot) const;
   // A row that the prologue fills.
   Slot reserve(Width width) { return lowest_ -= static_cast<Slot>(row_bytes(width)); }
   [[nodiscard]] std::vector<CacheLine> lay_out() const;
@@ -39,6 +41,7 @@ class ConstantPool {
  private:
   std::unordered_map<uint64_t, Slot> narrow_;
   std::unordered_map<uint64_t, Slot> wide_;
+  std::unordered_map<Slot, uint64_t> wide_values_;
   Slot lowest_ = 0;
 };
 

@@ -2,6 +2,7 @@
 // the program's prologue, and their results become constants, so that no warp computes them.
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <span>
 #include <tuple>
 
@@ -36,8 +37,9 @@ class Hoister {
   // Returns whether the step has gone.
   bool hoist(const Instruction& step) {
     if (!is_invariant(step)) return false;
-    if (step.is_copy) {
-      constant_of_[step.results[0]] = step.sources[0];
+    if (step.space == AddressSpace::kParam && !stays_in_parameter(step)) return false;
+    if (const std::optional<Slot> same = step.is_copy ? step.sources[0] : fold_address(step)) {
+      constant_of_[step.results[0]] = *same;
       return true;
     }
     const Computation key = {step.row,    step.handler,      step.variant,
@@ -73,6 +75,32 @@ class Hoister {
     return (step.step == Step::kRow || step.reads_launch) && step.guard == Draft::kAlways &&
            std::ranges::all_of(std::span(step.sources).first(step.source_count), is_constant) &&
            std::ranges::all_of(results_of(step), has_one_value);
+  }
+
+  // A sum of two 64-bit immediates is another.
+  std::optional<Slot> fold_address(const Instruction& step) {
+    if (step.mark_flow != MarkFlow::kSum || step.source_count != 2 ||
+        step.result_widths[0] != Width::k64)
+      return std::nullopt;
+    std::array<Row<uint64_t>, 2> rows;
+    for (size_t i = 0; i < rows.size(); ++i) {
+      const std::optional<uint64_t> value = draft_.constants.wide_value_of(step.sources[i]);
+      if (!value) return std::nullopt;
+      rows[i].fill(*value);
+    }
+    step.row(&rows[0], &rows[0], &rows[1], nullptr, nullptr);
+    return draft_.constants.get(rows[0][0], Width::k64).slot;
+  }
+
+  // A load that would fail must stay where a thread may reach it, or not.
+  [[nodiscard]] bool stays_in_parameter(const Instruction& load) const {
+    const std::optional<uint64_t> base = draft_.constants.wide_value_of(load.sources[0]);
+    const Pointee& parameter = draft_.program.info->sites[load.site].pointee;
+    if (!base || parameter.kind != Pointee::Kind::kParameter) return false;
+    const uint64_t address = *base + load.offset;
+    const uint64_t offset = address - parameter.offset;
+    return address % load.variant == 0 && offset < parameter.size_bytes &&
+           load.variant <= parameter.size_bytes - offset;
   }
 
   Draft& draft_;

@@ -150,6 +150,8 @@ PlainStep plain_step_of(const Instruction& instruction) {
   }
   step.row = instruction.row;
   step.result = instruction.results[0];
+  step.width = instruction.result_widths[0];
+  step.run = 1;
   step.rows = RowFilter{1} << filter_bit_of(step.result);
   for (size_t i = 0; i < instruction.source_count; ++i) {
     step.sources[i] = instruction.sources[i];
@@ -186,6 +188,9 @@ void lay_out(std::vector<DraftBlock> blocks, Draft& draft, Function& function) {
       program.code.push_back(instruction);
       program.plain_steps.push_back(plain_step_of(instruction));
     }
+  }
+  for (std::vector<PlainStep>& steps = program.plain_steps; --pc > function.entry;) {
+    if (steps[pc - 1].run != 0) steps[pc - 1].run += steps[pc].run;
   }
 }
 

@@ -91,7 +91,17 @@ void commit_copies(Context& context, const Instruction& /*instruction*/, LaneMas
   commit_group(context, Completion::kCopyGroup, lanes);
 }
 
+void count_bytes_in_flight(const Warp& warp, SiteCounts& site) {
+  ++site.waits;
+  for (const AsyncOperation& copy : warp.operations) {
+    if (copy.completion == Completion::kCopyGroup)
+      site.bytes_in_flight += uint64_t{copy.size_bytes} * std::popcount(copy.lanes);
+  }
+}
+
 void wait_for_copies(Context& context, const Instruction& instruction, LaneMask lanes) {
+  if (context.counts != nullptr)
+    count_bytes_in_flight(*context.warp, context.counts->sites[instruction.site]);
   complete_groups(context, Completion::kCopyGroup, lanes, static_cast<int32_t>(instruction.offset));
 }
 

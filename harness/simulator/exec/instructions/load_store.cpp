@@ -105,6 +105,7 @@ void follow_store(Context& context, const Instruction& instruction, LaneMask lan
   }
 }
 
+// `variant` is the size.
 template <typename T, size_t kCount>
 void load(Context& context, const Instruction& instruction, LaneMask lanes) {
   Places places;
@@ -293,8 +294,10 @@ void decode_load_or_store(Builder& builder) {
     step.reads_launch = true;
   } else {
     const uint32_t used_bytes = builder.statement().used_bytes_mask;
-    emit_access(builder, handlers.loads[log_count], modifiers, 1).used_bytes =
-        used_bytes != 0 ? used_bytes : kAllBytes;
+    Instruction& step = emit_access(builder, handlers.loads[log_count], modifiers, 1);
+    step.used_bytes = used_bytes != 0 ? used_bytes : kAllBytes;
+    step.variant = static_cast<uint8_t>(type.bits / 8 * data.size());
+    step.reads_launch = step.space == AddressSpace::kParam;
   }
   builder.write_results(data, type.width(), type.is_signed());
 }

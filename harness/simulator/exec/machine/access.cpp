@@ -53,8 +53,9 @@ Region region_of(Context& context, AddressSpace space, const MemoryRequest& requ
 }
 
 // Null unless all of the bytes are there.
-std::byte* find_bytes(Context& context, AddressSpace space, const MemoryRequest& request,
-                      uint32_t lane, uint64_t address, uint64_t size_bytes) {
+[[gnu::always_inline]] inline std::byte* find_bytes(Context& context, AddressSpace space,
+                                                    const MemoryRequest& request, uint32_t lane,
+                                                    uint64_t address, uint64_t size_bytes) {
   if (space == AddressSpace::kGlobal) {
     Allocation* buffer = context.memory.find(address);
     const bool inside = buffer != nullptr && buffer->contains(address, size_bytes);
@@ -77,9 +78,10 @@ void keep_places(Row<int64_t>& found, const Places& places, LaneMask lanes) {
 }
 
 template <typename Address>
-LanePattern& pattern_of(const Context& context, const Instruction& instruction,
-                        const MemoryRequest& request, LaneMask lanes,
-                        const Row<Address>& addresses) {
+[[gnu::always_inline]] inline LanePattern& pattern_of(const Context& context,
+                                                      const Instruction& instruction,
+                                                      const MemoryRequest& request, LaneMask lanes,
+                                                      const Row<Address>& addresses) {
   // A copy reads and writes at one site.
   const size_t origin = 2 * instruction.site + (request.values != nullptr ? 1 : 0);
   return context.patterns.pattern_of(origin, {lanes, request.size_bytes, request.used_bytes},
@@ -102,10 +104,8 @@ void locate_lane_by_lane(Context& context, const Instruction& instruction,
       }
     }
     if (bytes == nullptr) fail(instruction, request, space, address, lane);
+    if (lane == first_lane(lanes)) places.own_distances.fill(std::bit_cast<int64_t>(bytes));
     places.own_distances[lane] = std::bit_cast<int64_t>(bytes);
-  }
-  for (const uint32_t lane : LanesOf(~lanes)) {
-    places.own_distances[lane] = places.own_distances[first_lane(lanes)];
   }
   use_own_distances(places);
 }
@@ -236,19 +236,25 @@ void audit_places(Context& context, const Instruction& instruction, const Memory
 void locate_in_memory(Context& context, const Instruction& instruction,
                       const MemoryRequest& request, AddressSpace space, LaneMask lanes,
                       const Row<uint64_t>& addresses, Places& places) {
-  if (space == AddressSpace::kLocal || space == AddressSpace::kParam) {
+  if (space == AddressSpace::kParam) {
+    const uint32_t first = first_lane(lanes);
+    const bool is_uniform = (lanes & ~lanes_equal_to(addresses, addresses[first])) == 0;
+    const LaneMask distinct = is_uniform ? lane_bit(first) : lanes;
+    check_pointee(context, instruction, request, space, distinct, addresses);
+    locate_lane_by_lane(context, instruction, request, space, distinct, addresses, places);
+    if (is_uniform) places.layout = LaneLayout::kSame;
+    return;
+  }
+  if (space == AddressSpace::kLocal)
     check_pointee(context, instruction, request, space, lanes, addresses);
+  const WarpAddress where = {space, addresses[first_lane(lanes)],
+                             pattern_of(context, instruction, request, lanes, addresses)};
+  if (locate_as_one(context, instruction, request, where, places)) {
+    if constexpr (kDebugChecks)
+      audit_places(context, instruction, request, where, addresses, places);
+    return;
   }
-  if (space != AddressSpace::kParam) {
-    const WarpAddress where = {space, addresses[first_lane(lanes)],
-                               pattern_of(context, instruction, request, lanes, addresses)};
-    if (locate_as_one(context, instruction, request, where, places)) {
-      if constexpr (kDebugChecks)
-        audit_places(context, instruction, request, where, addresses, places);
-      return;
-    }
-    report(context, instruction, request, where, nullptr);
-  }
+  report(context, instruction, request, where, nullptr);
   locate_lane_by_lane(context, instruction, request, space, lanes, addresses, places);
   if (space == AddressSpace::kLocal && context.observer != nullptr) {
     exchange_local_marks(context, instruction, request, lanes, addresses);

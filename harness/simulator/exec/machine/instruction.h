@@ -97,7 +97,7 @@ struct Instruction {
   uint8_t short_results = 0;  // a bit for each result whose register has 16 bits or fewer
   bool aligned = false;       // all lanes must be at this very instruction
   bool is_copy = false;
-  bool reads_launch = false;  // Its results depend on the launch alone.
+  bool reads_launch = false;  // Its results depend only on the launch and its sources.
 
   MarkFlow mark_flow = MarkFlow::kMixes;
   RowFunction row = nullptr;
@@ -107,8 +107,8 @@ struct Instruction {
 };
 
 // A set of rows that may seem to hold others too. It has a bit for each row, by a hash of its slot.
-using RowFilter = uint64_t;
-inline constexpr uint32_t kFilterBits = 63;
+using RowFilter = uint32_t;
+inline constexpr uint32_t kFilterBits = 31;
 constexpr uint32_t filter_bit_of(Slot slot) {
   return static_cast<uint32_t>(slot) / sizeof(LaneMask) % kFilterBits;
 }
@@ -120,6 +120,8 @@ struct alignas(32) PlainStep {
 
   RowFunction row = nullptr;
   RowFilter rows = kNotPlain;  // that it reads or writes
+  uint16_t run = 0;            // plain steps in a row from this one, or fewer
+  Width width = Width::k32;
   Slot result = 0;
   std::array<Slot, 3> sources = {};
 };

@@ -68,15 +68,16 @@ template <bool kWholeWarp>
     return (slot < 0 ? constants_end : registers) + slot;
   };
   for (; (step->rows & stop) == 0; ++step) {
-    const Instruction& instruction =
-        context.program.code[step - context.program.plain_steps.data()];
-    if constexpr (kDebugChecks) assert(!context.warp->marks.concern(instruction));
+    if constexpr (kDebugChecks) {
+      assert(!context.warp->marks.concern(
+          context.program.code[step - context.program.plain_steps.data()]));
+    }
     if constexpr (kWholeWarp) {
       step->row(registers + step->result, source(0), source(1), source(2), nullptr);
     } else {
       Row<uint64_t> result;
       step->row(&result, source(0), source(1), source(2), nullptr);
-      blend(registers + step->result, &result, instruction.result_widths[0], lanes);
+      blend(registers + step->result, &result, step->width, lanes);
     }
   }
   return step;
@@ -185,6 +186,9 @@ bool run_group(Context& context, LaneGroup group, uint64_t turn_end) {
   const RegisterMarks& marks = context.warp->marks;
 
   for (const PlainStep* next = steps + group.pc;;) {
+    const Instruction& after_run = code[next - steps + next->run];
+    __builtin_prefetch(&after_run);
+    __builtin_prefetch(&after_run.sources);
     next = active == alive ? run_plain_steps<true>(context, next, active)
                            : run_plain_steps<false>(context, next, active);
     group.pc = static_cast<uint32_t>(next++ - steps);
@@ -219,11 +223,13 @@ bool run_group(Context& context, LaneGroup group, uint64_t turn_end) {
       continue;
     }
 
-    ++context.basic_block_counts[instruction.basic_block];
+    SiteCounts& counts = context.basic_block_counts[instruction.basic_block];
+    ++counts.warps;
+    counts.lanes += std::popcount(active);
     context.warp_instructions += instruction.weight;
-    context.thread_instructions += uint64_t{instruction.weight} * std::popcount(active);
     const bool together = lanes == 0 || (lanes == active && instruction.step == Step::kBranch);
     if (!together) {
+      if (lanes != active && instruction.step == Step::kBranch) ++counts.partings;
       place_at(context, group, instruction.next, active & ~lanes);
       group.lanes = lanes;
       transfer_control(context, instruction, group);

@@ -151,6 +151,7 @@ struct Block {
   std::array<Barrier, kBarrierCount> barriers;
   uint32_t busy_barriers = 0;           // a bit for each at which somebody has arrived
   std::vector<AsyncOperation> signals;  // that complete at its mbarriers, oldest first
+  uint64_t warp_instructions = 0;
   bool polled_global_memory = false;
   uint32_t polls_in_a_row = 0;  // rounds in which a warp has polled
 
@@ -186,7 +187,8 @@ struct Context {
   Observer* observer;
   const std::byte* constants_end;
   uint32_t shared_bytes;
-  uint64_t* basic_block_counts;
+  SiteCounts* basic_block_counts;
+  LaunchCounts* counts;  // null unless it is profiled
   MarksInTransit& marks;
   BlockPool& blocks;
   PatternCache& patterns;
@@ -201,7 +203,7 @@ struct Context {
   std::shared_ptr<StagedProduct> product = {};  // between the steps of a wgmma
 
   uint64_t warp_instructions = 0;
-  uint64_t thread_instructions = 0;
+
   // While `watching`, whatever changes state outside a warp's own registers sets `changed`.
   bool watching = false;
   bool changed = false;

@@ -1,7 +1,5 @@
 #include "harness/simulator/host/calls/call_stack.h"
 
-#include <unwind.h>
-
 #include <algorithm>
 #include <atomic>
 #include <map>
@@ -20,18 +18,6 @@ namespace {
 constexpr size_t kFramesShown = 2;
 
 std::atomic<bool> whole_stacks_wanted = false;
-
-struct Unwinding {
-  ReturnAddresses addresses = {};
-  size_t count = 0;  // 0 until the caller's frame has been met
-};
-
-_Unwind_Reason_Code take_frame(_Unwind_Context* frame, void* state) {
-  auto& [addresses, count] = *static_cast<Unwinding*>(state);
-  const uintptr_t address = _Unwind_GetIP(frame);
-  if (count > 0 || address == addresses[0]) addresses[count++] = address;
-  return count == addresses.size() ? _URC_END_OF_STACK : _URC_NO_REASON;
-}
 
 bool is_system_file(const std::string& name) {
   return std::ranges::any_of(std::array{"libc.so", "libstdc++.so", "ld-linux", "libcuda.so",
@@ -61,10 +47,9 @@ bool is_thrust_or_cub(const HostFrame& frame) {
 void want_whole_stacks(bool wanted) { whole_stacks_wanted = wanted; }
 
 ReturnAddresses return_addresses(const void* caller, bool whole) {
-  Unwinding unwinding = {.addresses = {reinterpret_cast<uintptr_t>(caller)}};
-  if ((whole || whole_stacks_wanted) && !thread_runs_python())
-    _Unwind_Backtrace(take_frame, &unwinding);
-  return unwinding.addresses;
+  const auto address = reinterpret_cast<uintptr_t>(caller);
+  return (whole || whole_stacks_wanted) && !thread_runs_python() ? unwind_from(address)
+                                                                 : ReturnAddresses{address};
 }
 
 const CallStack& CallStack::of(std::string_view name, const ReturnAddresses& addresses) {

@@ -1,19 +1,16 @@
 // Where the program called CUDA. A call keeps only addresses; a finding turns them into lines.
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "harness/simulator/host/calls/unwinding.h"
 #include "harness/verdict/finding.h"
 
 namespace lockstep::sim::host {
-
-// Return addresses, innermost first. The rest are 0.
-using ReturnAddresses = std::array<uintptr_t, 12>;
 
 // Those of this thread, from `caller` outwards. Unwinding costs microseconds, so unless the whole
 // stack is wanted, it is `caller` alone.

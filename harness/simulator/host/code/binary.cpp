@@ -140,6 +140,17 @@ KernelResources Binary::resources_of(const std::string& kernel, int architecture
   return resources = assemble({loaded.text(), kernel, architecture, most_registers_});
 }
 
+uint32_t Binary::spilled_bytes_of(const std::string& kernel, int architecture) {
+  KernelResources resources = resources_of(kernel, architecture);
+  if (resources.local_bytes == 0) return 0;
+  if (!resources.spilled_bytes) {
+    // The program's own machine code may have been held to fewer registers than its PTX says.
+    const Module& loaded = *modules_.lower_bound({.architecture = architecture})->second;
+    resources = assemble({loaded.text(), kernel, architecture, resources.registers});
+  }
+  return resources.spilled_bytes.value_or(0);
+}
+
 std::optional<std::vector<std::string>> Binary::kernel_names(Target target) {
   if (modules_.contains(target) || !ptx_for(target.architecture).empty()) {
     return module(target, "a module").kernel_names();

@@ -37,6 +37,7 @@ class Binary {
   // These throw Unsupported. `wanted` is for its message: "kernel scale".
   Module& module(Target target, const std::string& wanted);
   KernelResources resources_of(const std::string& kernel, int architecture);
+  uint32_t spilled_bytes_of(const std::string& kernel, int architecture);
 
   // Nothing if it is all machine code for other cards, whose kernels cannot be listed.
   std::optional<std::vector<std::string>> kernel_names(Target target);

@@ -3,7 +3,9 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
+
 #include <string_view>
 
 namespace lockstep::sim::host {
@@ -12,6 +14,7 @@ namespace lockstep::sim::host {
 struct KernelResources {
   uint32_t registers = 0;
   uint32_t local_bytes = 0;
+  std::optional<uint32_t> spilled_bytes;  // stored by its code; a cubin does not say
 };
 
 struct Cubin {

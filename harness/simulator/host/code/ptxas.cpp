@@ -79,7 +79,7 @@ std::vector<std::string> flags_for(const Assembly& assembly) {
       target.find(fmt::format("sm_{}a", assembly.architecture)) != std::string_view::npos;
   std::vector<std::string> flags = {
       fmt::format("--gpu-name=sm_{}{}", assembly.architecture, is_specific ? "a" : ""),
-      "--entry=" + assembly.kernel};
+      "--entry=" + assembly.kernel, "--verbose"};
   if (target.find("debug") != std::string_view::npos) flags.emplace_back("--device-debug");
   if (assembly.most_registers != 0)
     flags.push_back(fmt::format("--maxrregcount={}", assembly.most_registers));
@@ -114,6 +114,23 @@ std::pair<std::string, std::string> run_ptxas(const fs::path& program,
   return {output.text(), log.text()};
 }
 
+// For the kernel and each function that it calls, ptxas says ", 8 bytes spill stores".
+uint32_t spilled_bytes_in(const std::string& log) {
+  uint32_t total = 0;
+  for (size_t end = 0; (end = log.find(" bytes spill stores", end + 1)) != std::string::npos;) {
+    total += std::strtoul(&log[log.rfind(',', end) + 1], nullptr, 10);
+  }
+  return total;
+}
+
+std::string first_complaint_in(const std::string& log) {
+  std::istringstream lines(log);
+  std::string line;
+  while (std::getline(lines, line) && (line.starts_with("ptxas info") || line.starts_with(' '))) {
+  }
+  return line;
+}
+
 fs::path cache_file(const fs::path& program, const std::vector<std::string>& flags,
                     std::string_view ptx) {
   std::error_code ignored;
@@ -144,19 +161,22 @@ KernelResources assemble(const Assembly& assembly) {
   const fs::path cached = cache_file(*program, flags, assembly.ptx);
   KernelResources resources;
   // The full stop shows that the file was written to its end.
-  if (char end = 0; std::ifstream(cached) >> resources.registers >> resources.local_bytes >> end) {
+  if (char end = 0; std::ifstream(cached) >> resources.registers >> resources.local_bytes >>
+                    resources.spilled_bytes.emplace() >> end) {
     return resources;
   }
   auto [cubin, log] = run_ptxas(*program, flags, assembly.ptx);
   if (!is_cubin(cubin)) {
     throw Unsupported{fmt::format("ptxas refuses kernel {}, so a card may not load it: {}", name,
-                                  log.substr(0, log.find('\n'))),
+                                  first_complaint_in(log)),
                       cudaErrorInvalidPtx};
   }
   resources = read_cubin(std::move(cubin)).functions.at(assembly.kernel);
+  resources.spilled_bytes = spilled_bytes_in(log);
   std::error_code ignored;
   fs::create_directories(cached.parent_path(), ignored);
-  std::ofstream(cached) << fmt::format("{} {} .\n", resources.registers, resources.local_bytes);
+  std::ofstream(cached) << fmt::format("{} {} {} .\n", resources.registers, resources.local_bytes,
+                                       *resources.spilled_bytes);
   return resources;
 }
 

@@ -53,7 +53,6 @@ Performer::Performer(const control::Settings& settings, const Card& card, Buffer
 
 void Performer::reseed() {
   launch_seed_ = scramble(scramble(settings_.schedule_seed) + settings_.junk_seed);
-  checkers_->set_memory_observer(settings_.count_traffic ? &traffic_ : nullptr);
 }
 
 Allocation* Performer::locate(const Region& region, const Origin& origin) {
@@ -318,12 +317,7 @@ void Performer::add_to(control::Counters& counters) const {
   counters.thread_instructions += thread_instructions_;
   counters.modelled_launches += modelled_launches_;
   for (const auto& [function, runs] : kernel_runs_) counters.kernels[function->name()] += runs;
-  for (const auto& [name, kernel] : traffic_.kernels()) {
-    counters.traffic[name] = kernel.total.by_name();
-    for (const auto& [line, traffic] : kernel.lines) {
-      counters.traffic_by_line[name][line] = traffic.by_name();
-    }
-  }
+  for (const auto& [name, kernel] : traffic_.profile()) counters.traffic[name] = kernel.totals();
 }
 
 }  // namespace lockstep::sim::host

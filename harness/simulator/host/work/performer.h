@@ -11,7 +11,7 @@
 #include <unordered_map>
 
 #include "harness/simulator/checkers/checkers.h"
-#include "harness/simulator/checkers/traffic/traffic.h"
+#include "harness/simulator/checkers/profile/profiler.h"
 #include "harness/simulator/exec/launch.h"
 #include "harness/simulator/host/ledger.h"
 #include "harness/simulator/host/memory/buffers.h"
@@ -74,6 +74,7 @@ class Performer {
   void run(const Operation& operation, const FreeWork& work);
 
   Launch launch_of(const KernelWork& work, int device);
+  LaunchOutcome run_counted(const KernelWork& work, Launch launch);
   void check_footprint(const Operation& operation, const KernelWork& work);
   void check_outcome(const Operation& operation, const LaunchOutcome& outcome);
   // As `locate`, for an operation that is running now.
@@ -94,7 +95,7 @@ class Performer {
   StreamRaces races_;
   DependentLaunches dependents_;
   HostWatch watch_;
-  TrafficObserver traffic_;
+  Profiler traffic_;  // with `count_traffic`
   std::unique_ptr<Checkers> checkers_;
   Allocation* grid_barrier_ = nullptr;  // of cooperative launches
   uint64_t launch_seed_ = 0;

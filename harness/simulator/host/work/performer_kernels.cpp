@@ -7,6 +7,7 @@
 #include "harness/simulator/host/code/occupancy.h"
 #include "harness/simulator/host/error.h"
 #include "harness/simulator/host/work/performer.h"
+#include "harness/simulator/host/work/profiling.h"
 #include "harness/verdict/names.h"
 
 namespace lockstep::sim::host {
@@ -102,10 +103,29 @@ Launch Performer::launch_of(const KernelWork& work, int device) {
   return launch;
 }
 
+LaunchOutcome Performer::run_counted(const KernelWork& work, Launch launch) {
+  Profiling* const profiling =
+      ledger_.profiling && ledger_.profiling->covers(work) ? ledger_.profiling.get() : nullptr;
+  Profiler* const profiler = profiling != nullptr      ? &profiling->profiler()
+                             : settings_.count_traffic ? &traffic_
+                                                       : nullptr;
+  checkers_->set_memory_observer(profiler);
+  LaunchCounts counts;
+  if (profiler != nullptr) launch.counts = &counts;
+  LaunchOutcome outcome = sim::run(*work.kernel, launch);
+  if (counts.sites.empty()) return outcome;
+  if (profiling != nullptr) {
+    profiling->add_launch(card_, work, counts);
+  } else {
+    traffic_.add_launch(counts, {});
+  }
+  return outcome;
+}
+
 void Performer::run(const Operation& operation, const KernelWork& work) {
   FindingList& findings = ledger_.findings();
   const size_t first_new = findings.all().size();
-  const LaunchOutcome outcome = sim::run(*work.kernel, launch_of(work, operation.device));
+  const LaunchOutcome outcome = run_counted(work, launch_of(work, operation.device));
   check_outcome(operation, outcome);
   for (size_t index = first_new; index < findings.all().size(); ++index) {
     if (!findings.all()[index].kernel.empty())

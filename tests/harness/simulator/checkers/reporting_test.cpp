@@ -4,7 +4,7 @@
 
 #include "fake_launch.h"
 #include "harness/simulator/checkers/coverage.h"
-#include "harness/simulator/checkers/traffic/traffic.h"
+#include "harness/simulator/checkers/profile/profiler.h"
 #include "harness/simulator/events/thread_party.h"
 
 namespace lockstep::sim {
@@ -60,11 +60,11 @@ struct TrafficCounts : testing::Test, FakeLaunch {
     relaunch();
   }
 
-  Traffic line(int number) {
-    return observer.kernels().at("kernel(float*)").lines.at("kernel.cu:" + std::to_string(number));
+  uint64_t at_line(uint32_t number, const std::string& name) {
+    return quantity(observer.profile()["kernel(float*)"].lines[{"kernel.cu", number}], name);
   }
 
-  TrafficObserver observer;
+  Profiler observer;
 };
 
 TEST_F(TrafficCounts, GlobalMemoryMovesInSectors) {
@@ -72,19 +72,30 @@ TEST_F(TrafficCounts, GlobalMemoryMovesInSectors) {
   load({.lanes = kAllLanes, .address = data + 16, .size = 16, .stride = 16, .site = 0});
   load({.lanes = kAllLanes, .address = data, .size = 2, .stride = 64, .site = 1});
   store({.lanes = kAllLanes, .address = data + 4000, .site = 2});
-  EXPECT_EQ(line(1).global_loads.moved_bytes, 17 * 32);
-  EXPECT_EQ(line(2).global_loads.moved_bytes, 32 * 32);
-  const auto total = observer.kernels().at("kernel(float*)").total.by_name();
+  EXPECT_EQ(at_line(1, "global_load_moved_bytes"), 17 * 32);
+  EXPECT_EQ(at_line(1, "global_load_wasted_bytes"), 32);
+  EXPECT_EQ(at_line(2, "global_load_moved_bytes"), 32 * 32);
+  EXPECT_EQ(at_line(2, "global_load_wasted_bytes"), 30 * 32);
+  EXPECT_EQ(at_line(3, "global_store_wasted_bytes"), 0);
+  const auto total = observer.profile().at("kernel(float*)").totals();
   EXPECT_EQ(total.at("global_load_used_bytes"), 512 + 64);
   EXPECT_EQ(total.at("global_load_bytes_width_16"), 512);
   EXPECT_EQ(total.at("global_store_used_bytes"), 4);
 }
 
+TEST_F(TrafficCounts, AtomicsRepeatAtTheBusiestAddress) {
+  const uint64_t data = buffer();
+  atomic({.lanes = 0xff, .address = data, .site = 0});
+  atomic({.lanes = kAllLanes, .address = data, .stride = 4, .site = 1});
+  EXPECT_EQ(at_line(1, "atomic_repeats"), 7);
+  EXPECT_EQ(at_line(2, "atomic_repeats"), 0);
+}
+
 TEST_F(TrafficCounts, BanksConflictOnDifferentWordsOfOneGroup) {
   const auto conflicts = [&](uint32_t size, int64_t stride) {
-    const uint64_t before = observer.kernels()["kernel(float*)"].total.shared_loads.bank_conflicts;
+    const uint64_t before = at_line(1, "shared_load_bank_conflicts");
     load({.lanes = kAllLanes, .address = kTile, .size = size, .stride = stride});
-    return line(1).shared_loads.bank_conflicts - before;
+    return at_line(1, "shared_load_bank_conflicts") - before;
   };
   EXPECT_EQ(conflicts(4, 0), 0);
   EXPECT_EQ(conflicts(2, 2), 0);

@@ -9,10 +9,10 @@ import subprocess
 import sys
 import time
 
-BATCH, KV_HEADS, GROUP, DIM, PAGE, LENGTH = 4, 4, 16, 128, 16, 1024
+BATCH, KV_HEADS, GROUP, DIM, PAGE = 4, 4, 16, 128, 16
 
 
-def time_decode(device):
+def time_decode(device, length):
     import torch
     import triton
     import triton.language as tl
@@ -47,10 +47,10 @@ def time_decode(device):
 
     globals()["tl"] = tl  # The interpreter looks for it there.
     queries = torch.randn(BATCH, KV_HEADS, GROUP, DIM).half()
-    keys, values = torch.randn(2, BATCH * LENGTH // PAGE, PAGE, KV_HEADS, DIM).half()
+    keys, values = torch.randn(2, BATCH * length // PAGE, PAGE, KV_HEADS, DIM).half()
     pages = torch.randperm(len(keys), dtype=torch.int32)
     rows = [
-        each[pages].view(BATCH, LENGTH, KV_HEADS, DIM).transpose(1, 2) for each in (keys, values)
+        each[pages].view(BATCH, length, KV_HEADS, DIM).transpose(1, 2) for each in (keys, values)
     ]
     expected = torch.nn.functional.scaled_dot_product_attention(
         queries.float(), *map(torch.Tensor.float, rows)
@@ -59,10 +59,10 @@ def time_decode(device):
     seconds = []
     for _ in range(3):  # The first compiles.
         out = torch.empty(queries.shape, device=device)
-        start = time.perf_counter()
-        attend[(BATCH, KV_HEADS)](out, *inputs, LENGTH, GROUP, DIM, PAGE)
+        start = time.process_time()
+        attend[(BATCH, KV_HEADS)](out, *inputs, length, GROUP, DIM, PAGE)
         out = out.cpu()
-        seconds.append(time.perf_counter() - start)
+        seconds.append(time.process_time() - start)
         torch.testing.assert_close(out, expected, atol=2e-3, rtol=0)
     return min(seconds)
 
@@ -75,13 +75,13 @@ def seconds_of(*command, **variables):
         stderr=subprocess.DEVNULL,
         text=True,
     )
-    return float(done.stdout)
+    return float(done.stdout.removeprefix("timed:"))
 
 
 def main():
     under = ("lockstep", "sim", "--")
-    checked = seconds_of(*under, sys.executable, __file__, "cuda")
-    interpreted = seconds_of(sys.executable, __file__, "cpu", TRITON_INTERPRET="1")
+    checked = seconds_of(*under, sys.executable, __file__, "cuda", "1024")
+    interpreted = seconds_of(sys.executable, __file__, "cpu", "1024", TRITON_INTERPRET="1")
     print(f"decode: {checked:.3f} s checked, {interpreted:.2f} s interpreted")
     print(f"        {interpreted / checked:.0f} times as fast")
     clock = (
@@ -95,4 +95,4 @@ def main():
 
 
 if __name__ == "__main__":
-    print(time_decode(sys.argv[1])) if sys.argv[1:] else main()
+    print("timed:", time_decode(sys.argv[1], int(sys.argv[2]))) if sys.argv[1:] else main()

@@ -1,0 +1,37 @@
+#include "harness/simulator/memory/large_pages.h"
+
+#include <sys/mman.h>
+
+#include <memory>
+#include <new>
+
+namespace lockstep::sim {
+namespace {
+
+// Clearing a large page takes about as long as faulting this much in by small ones.
+constexpr size_t kLongLogBytes = size_t{256} << 10;
+
+}  // namespace
+
+void prefer_large_pages(std::span<std::byte> bytes) {
+  void* first = bytes.data();
+  size_t size_bytes = bytes.size();
+  if (std::align(kLargePageBytes, kLargePageBytes, first, size_bytes) != nullptr) {
+    madvise(first, size_bytes / kLargePageBytes * kLargePageBytes, MADV_HUGEPAGE);
+  }
+}
+
+void* allocate_log(size_t size_bytes) {
+  if (size_bytes < kLongLogBytes) return operator new(size_bytes);
+  size_bytes = (size_bytes + kLargePageBytes - 1) / kLargePageBytes * kLargePageBytes;
+  void* log = operator new (size_bytes, std::align_val_t{kLargePageBytes});
+  prefer_large_pages({static_cast<std::byte*>(log), size_bytes});
+  return log;
+}
+
+void free_log(void* log, size_t size_bytes) {
+  if (size_bytes < kLongLogBytes) return operator delete(log);
+  operator delete (log, std::align_val_t{kLargePageBytes});
+}
+
+}  // namespace lockstep::sim

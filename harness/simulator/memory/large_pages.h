@@ -1,0 +1,32 @@
+// A page fault costs as much as simulating some hundred instructions. Memory that is sure to be
+// filled therefore asks for 2 MiB pages, which the system may or may not give.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace lockstep::sim {
+
+inline constexpr size_t kLargePageBytes = size_t{2} << 20;
+
+// For the whole large pages within these bytes.
+void prefer_large_pages(std::span<std::byte> bytes);
+
+void* allocate_log(size_t size_bytes);
+void free_log(void* log, size_t size_bytes);
+
+template <typename T>
+struct LogAllocator {
+  using value_type = T;  // NOLINT(readability-identifier-naming): the standard's name
+
+  T* allocate(size_t count) { return static_cast<T*>(allocate_log(count * sizeof(T))); }
+  void deallocate(T* log, size_t count) { free_log(log, count * sizeof(T)); }
+  bool operator==(const LogAllocator&) const = default;
+};
+
+// A vector that may grow by an entry for each instruction.
+template <typename T>
+using Log = std::vector<T, LogAllocator<T>>;
+
+}  // namespace lockstep::sim
