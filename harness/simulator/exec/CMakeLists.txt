@@ -6,8 +6,8 @@ set(hot_sources
   instructions/tensor_core.cpp instructions/tensor_core_fast.cpp instructions/wmma.cpp
   instructions/async_copy.cpp instructions/matrix_descriptor.cpp instructions/tensor_copy.cpp
   instructions/transfer.cpp instructions/wgmma.cpp
-  machine/access.cpp machine/async_operations.cpp machine/fragments.cpp machine/interpreter.cpp
-  machine/waiting.cpp
+  machine/access.cpp machine/async_operations.cpp machine/fragments.cpp machine/grid.cpp
+  machine/interpreter.cpp machine/waiting.cpp
   marks/following.cpp marks/local_marks.cpp marks/register_marks.cpp marks/row_rules.cpp
   decode/builder.cpp)
 

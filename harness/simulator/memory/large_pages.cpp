@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <memory>
 #include <new>
 
@@ -10,6 +11,10 @@ namespace {
 
 // Clearing a large page takes about as long as faulting this much in by small ones.
 constexpr size_t kLongLogBytes = size_t{256} << 10;
+
+// A log doubles several times within one large page, and would clear a new one each time.
+std::array<void*, 8> spare_pages;
+size_t spare_count = 0;
 
 }  // namespace
 
@@ -23,6 +28,7 @@ void prefer_large_pages(std::span<std::byte> bytes) {
 
 void* allocate_log(size_t size_bytes) {
   if (size_bytes < kLongLogBytes) return operator new(size_bytes);
+  if (size_bytes <= kLargePageBytes && spare_count > 0) return spare_pages[--spare_count];
   size_bytes = (size_bytes + kLargePageBytes - 1) / kLargePageBytes * kLargePageBytes;
   void* log = operator new (size_bytes, std::align_val_t{kLargePageBytes});
   prefer_large_pages({static_cast<std::byte*>(log), size_bytes});
@@ -30,8 +36,13 @@ void* allocate_log(size_t size_bytes) {
 }
 
 void free_log(void* log, size_t size_bytes) {
-  if (size_bytes < kLongLogBytes) return operator delete(log);
-  operator delete (log, std::align_val_t{kLargePageBytes});
+  if (size_bytes < kLongLogBytes) {
+    operator delete(log);
+  } else if (size_bytes <= kLargePageBytes && spare_count < spare_pages.size()) {
+    spare_pages[spare_count++] = log;
+  } else {
+    operator delete (log, std::align_val_t{kLargePageBytes});
+  }
 }
 
 }  // namespace lockstep::sim

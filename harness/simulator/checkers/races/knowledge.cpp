@@ -17,19 +17,19 @@ struct Knowledge::Node {
   Clock whole_block_before = 0;
   std::vector<Fact> facts;  // by warp, then newest first; no lane is in two
   std::array<SharedNode, 2> children;
-
-  bool operator==(const Node&) const = default;
 };
 
 namespace {
 
 using Fact = Knowledge::Fact;
 
+constexpr auto kByWarpThenNewest = [](const Fact& left, const Fact& right) {
+  return left.warp != right.warp ? left.warp < right.warp : left.before > right.before;
+};
+
 // Keeps the newest fact about each lane, in one canonical form so that equal sets compare equal.
-std::vector<Fact> newest_facts(std::vector<Fact> facts, Clock whole_block_before) {
-  std::ranges::sort(facts, [](const Fact& left, const Fact& right) {
-    return left.warp != right.warp ? left.warp < right.warp : left.before > right.before;
-  });
+// They must be in order.
+void keep_newest(std::vector<Fact>& facts, Clock whole_block_before) {
   size_t kept = 0;
   LaneMask seen = 0;
   for (Fact fact : facts) {
@@ -44,14 +44,15 @@ std::vector<Fact> newest_facts(std::vector<Fact> facts, Clock whole_block_before
     }
   }
   facts.resize(kept);
-  return facts;
 }
 
 }  // namespace
 
 Knowledge::Knowledge(uint32_t block, Clock whole_block_before, const std::vector<Fact>& facts) {
-  root_ = std::make_shared<const Node>(
-      Node{whole_block_before, newest_facts(facts, whole_block_before), {}});
+  Node own = {whole_block_before, facts, {}};
+  std::ranges::sort(own.facts, kByWarpThenNewest);
+  keep_newest(own.facts, whole_block_before);
+  root_ = std::make_shared<const Node>(std::move(own));
   const uint64_t path = uint64_t{block} + 1;
   for (int depth = static_cast<int>(std::bit_width(path)) - 2; depth >= 0; --depth) {
     Node parent;
@@ -63,17 +64,21 @@ Knowledge::Knowledge(uint32_t block, Clock whole_block_before, const std::vector
 Knowledge::SharedNode Knowledge::join(const SharedNode& left, const SharedNode& right) {
   if (left == nullptr || left == right) return right;
   if (right == nullptr) return left;
-  Node both{std::max(left->whole_block_before, right->whole_block_before), left->facts, {}};
-  if (left->whole_block_before != right->whole_block_before || left->facts != right->facts) {
-    both.facts.insert(both.facts.end(), right->facts.begin(), right->facts.end());
-    both.facts = newest_facts(std::move(both.facts), both.whole_block_before);
+  std::array children = {join(left->children[0], right->children[0]),
+                         join(left->children[1], right->children[1])};
+  const Clock whole_block_before = std::max(left->whole_block_before, right->whole_block_before);
+  // Usually one side already knows it all, so nothing is allocated until that is ruled out.
+  static std::vector<Fact> facts;
+  facts.resize(left->facts.size() + right->facts.size());
+  std::ranges::merge(left->facts, right->facts, facts.begin(), kByWarpThenNewest);
+  keep_newest(facts, whole_block_before);
+  for (const SharedNode* side : {&right, &left}) {
+    const Node& node = **side;
+    if (node.whole_block_before == whole_block_before && node.children == children &&
+        node.facts == facts)
+      return *side;
   }
-  for (size_t side = 0; side < 2; ++side) {
-    both.children[side] = join(left->children[side], right->children[side]);
-  }
-  if (both == *right) return right;
-  if (both == *left) return left;
-  return std::make_shared<const Node>(std::move(both));
+  return std::make_shared<const Node>(Node{whole_block_before, facts, std::move(children)});
 }
 
 void Knowledge::add_views(const std::shared_ptr<const Roots>& others) {

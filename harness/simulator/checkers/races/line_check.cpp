@@ -1,5 +1,7 @@
 #include "harness/simulator/checkers/races/line_check.h"
 
+#include <immintrin.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -13,18 +15,28 @@ namespace {
 using LineImage = std::array<std::byte, kLineBytes>;
 
 LineImage image_of(const AccessShape& shape, LaneMask lanes, const std::byte* values) {
+  constexpr size_t kUsualBytes = 16;
   LineImage image = {};
   for (const uint32_t lane : LanesOf(lanes)) {
-    std::memcpy(&image[shape.offsets[lane] % kLineBytes], values + lane * shape.size_bytes,
-                shape.size_bytes);
+    std::byte* const place = &image[shape.offsets[lane] % kLineBytes];
+    if (shape.size_bytes == kUsualBytes) {  // with a size that the compiler can see
+      std::memcpy(place, values + lane * kUsualBytes, kUsualBytes);
+    } else {
+      std::memcpy(place, values + size_t{lane} * shape.size_bytes, shape.size_bytes);
+    }
   }
   return image;
 }
 
 ByteMask differing_bytes(const LineImage& left, const LineImage& right) {
   ByteMask differing = 0;
-  for (uint64_t byte = 0; byte < kLineBytes; ++byte) {
-    differing |= ByteMask{left[byte] != right[byte]} << byte;
+  for (size_t first = 0; first < kLineBytes; first += sizeof(__m256i)) {
+    const auto half_of = [&](const LineImage& image) {
+      return _mm256_loadu_si256(reinterpret_cast<const __m256i*>(&image[first]));
+    };
+    const auto equal = static_cast<uint32_t>(
+        _mm256_movemask_epi8(_mm256_cmpeq_epi8(half_of(left), half_of(right))));
+    differing |= ByteMask{~equal} << first;
   }
   return differing;
 }
@@ -36,6 +48,19 @@ ByteMask bytes_of_lanes(const AccessShape& shape, LaneMask lanes) {
 }
 
 }  // namespace
+
+LaneMask OrderBefore::ordered_lanes(const Moment& earlier, LaneMask lanes, Views views) {
+  const std::array question = {earlier.block, earlier.warp, earlier.clock, lanes, views};
+  const uint32_t place = (earlier.warp + (earlier.clock << 8) + (views << 16)) * 0x9e3779b1 >> 27;
+  Answer& answer = answers_[place];
+  if ((known_ >> place & 1) == 0 || answer.question != question) {
+    answer = {question, order_.ordered_lanes(earlier, warp_, lanes, views)};
+    known_ |= 1U << place;
+  }
+  if constexpr (kDebugChecks)
+    assert(answer.ordered == order_.ordered_lanes(earlier, warp_, lanes, views));
+  return answer.ordered;
+}
 
 void LineCheck::run(RoleSet rivals) {
   if (current_.access.event.agent) check_proxies(rivals);
@@ -203,7 +228,7 @@ std::pair<LaneMask, RaceCause> LineCheck::fenced_lanes(const PastAccess& earlier
   const MemoryEvent& event = current_.access.event;
   const LaneMask issuers = event.issuers_of(piece_.lanes);
   const auto lanes_in = [&](View view) {
-    return current_.order.ordered_lanes(earlier.moment, event.warp, issuers, view_bit(view));
+    return current_.before.ordered_lanes(earlier.moment, issuers, view_bit(view));
   };
   if (event.agent.channel() == Channel::kTensorMap) {
     return {current_.order.acquired_lanes(earlier.moment, event.warp, issuers, event.address(0)),
@@ -230,9 +255,8 @@ bool LineCheck::are_in_scope(const PastAccess& earlier) const {
 LaneMask LineCheck::ordered_lanes(const PastAccess& earlier, LaneMask lanes) const {
   const MemoryEvent& event = current_.access.event;
   const LaneMask issuers = event.issuers_of(lanes);
-  const LaneMask ordered =
-      current_.order.ordered_lanes(earlier.moment, event.warp, issuers,
-                                   views_that_order(earlier.moment, writes_memory(earlier.kind)));
+  const LaneMask ordered = current_.before.ordered_lanes(
+      earlier.moment, issuers, views_that_order(earlier.moment, writes_memory(earlier.kind)));
   const bool is_of_issuing_warp = event.agent && earlier.moment.warp == event.warp.index &&
                                   earlier.moment.block == current_.record.moment.block;
   if (!is_of_issuing_warp) return ordered;

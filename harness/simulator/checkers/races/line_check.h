@@ -11,6 +11,26 @@
 
 namespace lockstep::sim {
 
+// What is ordered before one access. Its lines ask the same questions, so the answers are kept.
+class OrderBefore {
+ public:
+  OrderBefore(const HappensBefore& order, WarpId warp) : order_(order), warp_(warp) {}
+
+  // As HappensBefore::ordered_lanes.
+  LaneMask ordered_lanes(const Moment& earlier, LaneMask lanes, Views views);
+
+ private:
+  struct Answer {
+    std::array<uint32_t, 5> question;
+    LaneMask ordered;
+  };
+
+  const HappensBefore& order_;
+  WarpId warp_;
+  uint32_t known_ = 0;  // a bit for each answer
+  std::array<Answer, 32> answers_;
+};
+
 // The access being checked, and its surroundings.
 struct CurrentAccess {
   const LaunchEvent& launch;
@@ -19,6 +39,7 @@ struct CurrentAccess {
   const std::byte* shared_memory;  // of its block, like the copies
   const std::vector<CopiedValues>& copied_values;
   const HappensBefore& order;
+  OrderBefore& before;
   RaceChecker& checker;
 };
 

@@ -144,9 +144,10 @@ void RaceChecker::check_each_line(const LocatedAccess& access, const PastAccess&
                                   RoleSet rivals, AccessHistory& history) {
   const MemoryEvent& event = access.event;
   const uint32_t slot = event.owner_slot();
+  OrderBefore before(order_, event.warp);
   const CurrentAccess checked{
       context_.launch(),           access, current, context_.block(slot).shared_memory,
-      blocks_[slot].copied_values, order_, *this};
+      blocks_[slot].copied_values, order_, before,  *this};
   const AccessHistory::Index entry = history.add_entry(current);
   for (const AccessShape::Piece& piece : access.shape->pieces) {
     AccessHistory::Line& line = history.line(access.line_of(piece));
@@ -167,8 +168,14 @@ void RaceChecker::check_lanes_against_each_other(const LocatedAccess& access,
   const MemoryEvent& event = access.event;
   const auto value_of = [&](uint32_t lane) { return event.values + lane * event.size_bytes; };
   for (const AccessShape::Piece& piece : access.shape->pieces) {
+    // Lanes are aligned, so two that overlap start at the same byte.
+    ByteMask starts = 0;
+    std::array<uint8_t, kLineBytes> first_at;
     for (const uint32_t lane : LanesOf(piece.lanes)) {
-      const uint32_t first = access.shape->lane_touching(piece.lanes, access.shape->bytes_of(lane));
+      const uint64_t start = access.shape->offsets[lane] % kLineBytes;
+      if ((starts >> start & 1) == 0) first_at[start] = static_cast<uint8_t>(lane);
+      starts |= ByteMask{1} << start;
+      const uint32_t first = first_at[start];
       if (first == lane || std::memcmp(value_of(first), value_of(lane), event.size_bytes) == 0) {
         continue;
       }

@@ -51,7 +51,7 @@ HeapBlock block_in(const Slot& slot) { return std::bit_cast<HeapBlock>(__m128i{s
 bool is_glibcs() { return next_malloc.get() == __libc_malloc; }
 
 // Null if the block is not one to file.
-Slot* slot_of(void* block) {
+[[gnu::always_inline]] inline Slot* slot_of(void* block) {
   if (block == nullptr || !is_glibcs()) return nullptr;
   const unsigned level = (std::bit_width(next_usable_size.get()(block) | 16) - 1) / kLevelBits;
   return &slot_of(reinterpret_cast<uint64_t>(block) >> level * kLevelBits, level);

@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <bit>
 #include <cassert>
-#include <optional>
 
 #include "harness/simulator/events/debug_checks.h"
 
@@ -93,41 +92,55 @@ template <Shuffle kMode>
   return routes;
 }
 
-// Reductions shuffle the whole warp by constants, and those are the same in every lane.
-std::optional<int32_t> plain_butterfly(const Context& context, const Instruction& instruction,
-                                       LaneMask lanes) {
+// Reductions and scans shuffle the whole warp by constants, which are the same in every lane.
+template <Shuffle kMode>
+bool is_plain(const Context& context, const Instruction& instruction, LaneMask lanes) {
   const auto operand = [&](size_t index) { return context.source<int32_t>(instruction, index)[0]; };
   const auto& slots = instruction.sources;
-  const bool is_plain = lanes == kAllLanes && slots[0] < 0 && slots[2] < 0 && slots[3] < 0 &&
-                        operand(0) == -1 && (operand(3) & 0x1f1f) == 0x1f;
-  return is_plain ? std::optional(operand(2) & 31) : std::nullopt;
+  return lanes == kAllLanes && slots[0] < 0 && slots[2] < 0 && slots[3] < 0 && operand(0) == -1 &&
+         (operand(3) & 0x1f1f) == (kMode == Shuffle::kUp ? 0 : 0x1f);
 }
 
-void swap_lanes(Context& context, const Instruction& instruction, int32_t distance) {
+template <Shuffle kMode>
+void shuffle_plainly(Context& context, const Instruction& instruction) {
   const WholeWarp& values = whole_source(context, instruction, 1);
-  const EightLanes partners = EightLanes{0, 1, 2, 3, 4, 5, 6, 7} ^ distance;
+  const int32_t offset = context.source<int32_t>(instruction, 2)[0] & 31;
   WholeWarp result;
-  for (size_t part = 0; part < result.size(); ++part) {
-    result[part] = among_eight(values[part ^ distance / 8], partners);
+  LaneMask in_range = 0;
+  for (int32_t part = 0; part < static_cast<int32_t>(result.size()); ++part) {
+    const EightLanes own = EightLanes{0, 1, 2, 3, 4, 5, 6, 7} + 8 * part;
+    const EightLanes wanted = source_lanes<kMode>(own, EightLanes{} + offset, EightLanes{});
+    const auto from_part_of = [&](int32_t lane) {
+      return among_eight(values[lane >> 3 & 3], wanted);
+    };
+    if constexpr (kMode == Shuffle::kButterfly || kMode == Shuffle::kIndex) {
+      result[part] = from_part_of(kMode == Shuffle::kIndex ? offset : 8 * part ^ offset);
+      in_range = kAllLanes;
+    } else {  // Eight lanes in a row come from two parts.
+      const int32_t first = 8 * part + (kMode == Shuffle::kUp ? -offset : offset);
+      const EightLanes valid = (wanted & ~31) == 0;
+      const EightLanes moved =
+          (wanted >> 3) == (first >> 3) ? from_part_of(first) : from_part_of(first + 8);
+      result[part] = valid ? moved : values[part];
+      in_range |= mask_of(valid) << 8 * part;
+    }
   }
   if constexpr (kDebugChecks) {
-    const Routes routes = routes_of<Shuffle::kButterfly>(context, instruction, kAllLanes);
-    assert(routes.in_range == kAllLanes && routes.in_own_mask == kAllLanes);
+    const Routes routes = routes_of<kMode>(context, instruction, kAllLanes);
+    assert(routes.in_range == in_range && routes.in_own_mask == kAllLanes);
     for (size_t part = 0; part < result.size(); ++part) {
       assert(mask_of(routes.present[part] &
                      (result[part] == values_of_lanes(values, routes.from[part]))) == 0xff);
     }
   }
   context.set_result(instruction, 0, result, kAllLanes);
-  context.set_result(instruction, 1, kAllLanes, kAllLanes);
+  context.set_result(instruction, 1, in_range, kAllLanes);
 }
 
 template <Shuffle kMode>
 void shuffle(Context& context, const Instruction& instruction, LaneMask lanes) {
-  if constexpr (kMode == Shuffle::kButterfly) {
-    if (const auto distance = plain_butterfly(context, instruction, lanes))
-      return swap_lanes(context, instruction, *distance);
-  }
+  if (is_plain<kMode>(context, instruction, lanes))
+    return shuffle_plainly<kMode>(context, instruction);
   const Routes routes = routes_of<kMode>(context, instruction, lanes);
   if (const LaneMask strays = lanes & ~routes.in_own_mask; strays != 0) {
     if (context.observer == nullptr) require_members(instruction, strays);

@@ -1,6 +1,10 @@
 // While values are of moderate size, a product is exact as a float, and so is scaling it until the
 // last bit that the tensor core keeps is a unit. Converting it to an integer then makes the cut.
 #include <algorithm>
+#include <cassert>
+
+#include "harness/simulator/events/debug_checks.h"
+#include "harness/simulator/events/lane_masks.h"
 
 #include "harness/simulator/exec/instructions/tensor_core_paths.h"
 
@@ -81,10 +85,28 @@ class ModerateProduct {
     if (unusual != 0) return false;
     alignas(32) std::array<uint32_t, kOutputs> sums = c;
     __m256i overflows = _mm256_setzero_si256();
+    // A decode pads its few queries with zeros. Those rows keep their sums, and only lose a -0.
+    uint32_t zero_rows = 0;
+    for (size_t row = 0; sizeof(Code) == 2 && row < kRows; ++row) {
+      const __m256i zeros = _mm256_cmpeq_epi16(load(a_.exponents[row * kMaxDepth]),
+                                               _mm256_set1_epi16(kExponentOfZero));
+      zero_rows |= uint32_t{_mm256_movemask_epi8(zeros) == -1} << row;
+    }
+    const auto sum_of = [&](size_t row) -> __m256& {
+      return *reinterpret_cast<__m256*>(&sums[row * kColumns]);
+    };
+    for (const uint32_t row : SetBits(zero_rows)) {
+      const __m256 kept = sum_of(row) + _mm256_setzero_ps();
+      if constexpr (kDebugChecks) {
+        const __m256 slow = add_block<kBlock>(sum_of(row), row, 0, fraction_bits, overflows);
+        assert(_mm256_movemask_epi8(
+                   _mm256_cmpeq_epi32(_mm256_castps_si256(slow), _mm256_castps_si256(kept))) == -1);
+      }
+      sum_of(row) = kept;
+    }
     for (size_t first_k = 0; first_k < depth; first_k += kBlock) {
-      for (size_t row = 0; row < kRows; ++row) {
-        auto& sum = *reinterpret_cast<__m256*>(&sums[row * kColumns]);
-        sum = add_block<kBlock>(sum, row, first_k, fraction_bits, overflows);
+      for (const uint32_t row : SetBits(~zero_rows & bit_range(0, kRows))) {
+        sum_of(row) = add_block<kBlock>(sum_of(row), row, first_k, fraction_bits, overflows);
       }
     }
     if (_mm256_movemask_ps(_mm256_castsi256_ps(overflows)) != 0) return false;

@@ -289,7 +289,7 @@ void place(Context& context, LaneGroup group) {
 }
 
 void run_prologue(Context& context, std::byte* constants_end) {
-  Warp whole = {.alive = kAllLanes};
+  static Warp whole = {.alive = kAllLanes};
   context.warp = &whole;
   context.registers = constants_end;  // so that the results land among the constants
   for (const Instruction& step : context.program.prologue) step.handler(context, step, kAllLanes);
@@ -318,9 +318,10 @@ void start_warp(Context& context, const Block& block, Warp& warp, LaneMask lanes
   reserve_local_memory(context, warp, program.functions.front().frame_bytes);
   warp.call_stacks.clear();
   warp.operations.clear();
-  warp.committed_groups = {};
+  for (Row<uint32_t>& groups : warp.committed_groups) groups.fill(0);
   warp.next_operation = 0;
-  warp.fragments.assign(program.fragment_registers, {});
+  warp.fragments.clear();
+  warp.fragments.resize(program.fragment_registers);
   warp.fragment_values = 0;
   warp.product_fences = warp.complete_products = warp.claimed_registers = 0;
   warp.at_cluster_barrier = warp.past_cluster_barrier = 0;

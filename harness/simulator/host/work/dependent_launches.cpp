@@ -22,7 +22,11 @@ void DependentLaunches::on_queue(const Operation& operation, KernelWork& work) {
 void DependentLaunches::on_begin(const Operation& operation) {
   if (latest_ != nullptr) keep_threads(*std::exchange(latest_, nullptr));
   const auto* kernel = std::get_if<KernelWork>(&operation.work);
-  if (kernel == nullptr || !kernel->is_dependent) kept_.erase(operation.epoch.track);
+  if (kernel == nullptr) {
+    kept_.erase(operation.epoch.track);
+  } else if (!kernel->is_dependent) {
+    kept_[operation.epoch.track].clear();  // It is about to be filled again.
+  }
   for (auto& [track, kernels] : kept_) {
     for (Kept& kept : kernels) {
       if (track == operation.epoch.track || operation.after[track] < kept.tick) break;
@@ -72,6 +76,7 @@ void DependentLaunches::on_kernel_end(const Operation& operation, const KernelWo
                                        .origin = operation.origin,
                                        .releases_early = overlap.releases_early,
                                        .footprints = std::move(footprints)});
+  latest_->serials.reserve(latest_->footprints.size());
   for (const Footprint& each : latest_->footprints) {
     latest_->serials.push_back(each.allocation->serial);
   }

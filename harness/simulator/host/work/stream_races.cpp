@@ -106,14 +106,24 @@ void StreamRaces::check(const Operation& operation, const Allocation& buffer,
 std::shared_ptr<const FirstTouches> StreamRaces::keep(const FirstTouches& threads) {
   constexpr uint64_t kMaxKeptLines = 2 * FirstTouches::kMaxLines;
   constexpr uint64_t kOverheadLines = 32;
+  constexpr size_t kMostSpares = 64;
   while (!kept_.empty() &&
          (kept_.front().use_count() == 1 || kept_lines_ + threads.lines() > kMaxKeptLines)) {
     kept_lines_ -= kept_.front()->lines() + kOverheadLines;
-    *kept_.front() = {};
+    if (kept_.front().use_count() == 1 && kept_.front()->lines() <= kOverheadLines &&
+        spares_.size() < kMostSpares) {
+      spares_.push_back(std::move(kept_.front()));
+    } else {
+      *kept_.front() = {};
+    }
     kept_.pop_front();
   }
   kept_lines_ += threads.lines() + kOverheadLines;
-  return kept_.emplace_back(std::make_shared<FirstTouches>(threads));
+  if (spares_.empty() || threads.lines() > kOverheadLines)
+    return kept_.emplace_back(std::make_shared<FirstTouches>(threads));
+  *kept_.emplace_back(std::move(spares_.back())) = threads;
+  spares_.pop_back();
+  return kept_.back();
 }
 
 void StreamRaces::on_footprint(const Operation& operation, const Footprint& footprint) {

@@ -98,6 +98,7 @@ class StreamRaces {
   std::vector<ByteRange> rows_;
   std::deque<std::shared_ptr<FirstTouches>> kept_;  // oldest first
   uint64_t kept_lines_ = 0;
+  std::vector<std::shared_ptr<FirstTouches>> spares_;  // so that a small launch allocates none
 };
 
 // Of two sorted lists.
