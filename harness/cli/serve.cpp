@@ -1,6 +1,7 @@
 #include "harness/cli/serve.h"
 
 #include <fmt/core.h>
+#include <malloc.h>
 #include <xxhash.h>
 
 #include <cstdio>
@@ -23,6 +24,7 @@ namespace lockstep::cli {
 namespace {
 
 constexpr Seconds kProgressInterval{0.1};
+constexpr int kLargestKeptBytes = 32 << 20;
 
 campaign::Message reply_with(const report::Report& report, bool last = false) {
   return {.type = campaign::MessageType::kReport,
@@ -232,6 +234,9 @@ class Server {
 }  // namespace
 
 ExitCode serve_jobs(const Options& options, WorkerHost host) {
+  // Each case frees what the next one allocates, and pages that went back would fault in again.
+  mallopt(M_MMAP_THRESHOLD, kLargestKeptBytes);
+  mallopt(M_TRIM_THRESHOLD, 4 * kLargestKeptBytes);
   Server(options, std::move(host)).serve();
   return ExitCode::kHeld;
 }

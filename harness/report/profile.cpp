@@ -40,8 +40,9 @@ std::string sector_words(const Quantities& counts) {
 }
 
 std::string bank_words(const Quantities& counts) {
-  return fmt::format("takes {} more for {} of shared memory",
-                     counted(both_ways(counts, "shared", "bank_conflicts"), "bank cycle"),
+  const uint64_t conflicts = both_ways(counts, "shared", "bank_conflicts");
+  return fmt::format("takes {} extra {} over the banks, for {}", grouped(conflicts),
+                     conflicts == 1 ? "pass" : "passes",
                      counted(both_ways(counts, "shared", "requests"), "request"));
 }
 
@@ -107,11 +108,12 @@ std::string resource_words(const Quantities& launch) {
                            ? "no spills"
                            : fmt::format("SPILLS {}", counted(count("spilled_bytes"), "byte"));
   if (!launch.contains("spilled_bytes")) spills = "spills unknown";
-  return fmt::format(
-      "{}, {}, {} of shared memory; room for {} of {} warps a multiprocessor; {:.2f} waves",
-      counted(count("registers"), "register"), spills, counted(count("shared_bytes"), "byte"),
-      count("resident_warps"), count("most_warps"),
-      ratio(count("blocks"), count("resident_blocks")));
+  const double waves = ratio(count("blocks"), count("resident_blocks"));
+  return fmt::format("{}, {}, {} of shared memory; room for {} of {} warps a multiprocessor; {}",
+                     counted(count("registers"), "register"), spills,
+                     counted(count("shared_bytes"), "byte"), count("resident_warps"),
+                     count("most_warps"),
+                     waves < 1 ? "less than a wave" : fmt::format("{:.2f} waves", waves));
 }
 
 }  // namespace
@@ -122,10 +124,11 @@ std::string Hint::place() const {
 }
 
 std::vector<std::string> RankedKernel::facts() const {
-  std::vector<std::string> facts = {
-      lane_words(totals) +
-      (profile->launches == 1 ? "" : fmt::format(", in {} launches", grouped(profile->launches)))};
-  if (both_ways(totals, "global", "requests") != 0) facts.push_back(sector_words(totals));
+  const std::string in_all = profile->launches == 1
+                                 ? "in all, it "
+                                 : fmt::format("in {} launches, it ", grouped(profile->launches));
+  std::vector<std::string> facts = {in_all + lane_words(totals)};
+  if (both_ways(totals, "global", "requests") != 0) facts.push_back(in_all + sector_words(totals));
   if (const uint64_t waits = quantity(totals, "copy_waits"); waits != 0) {
     facts.push_back(fmt::format("a warp has {} of cp.async in flight at the average wait",
                                 counted(quantity(totals, "copy_bytes_in_flight") / waits, "byte")));

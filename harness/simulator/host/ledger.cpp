@@ -22,6 +22,11 @@ void Ledger::revise(size_t number, Severity severity) {
   if (journal_) journal_->finding(number, finding);
 }
 
+bool Ledger::repeat(size_t number) {
+  if (number >= taken_) findings_.repeat(number - taken_);
+  return number >= taken_;
+}
+
 std::vector<Finding> Ledger::take_findings() {
   if (journal_) write_findings(0);
   taken_ += findings_.all().size();

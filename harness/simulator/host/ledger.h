@@ -23,6 +23,8 @@ class Ledger {
   // Gives a number by which the finding's severity can be changed, until it is taken.
   size_t add_revisable(Finding finding) { return taken_ + findings_.add(std::move(finding)); }
   void revise(size_t number, Severity severity);
+  // Counts one more of it. False if it has been taken.
+  bool repeat(size_t number);
   void add_unchecked(const std::string& what);
   [[nodiscard]] bool has_unchecked() const { return !unchecked_.empty(); }
 

@@ -76,7 +76,7 @@ TEST_F(Profiled, PointsAtEachPlantedLine) {
 
   EXPECT_THAT(*report::ranked(profile_).front().name, HasSubstr("transpose"));
   EXPECT_THAT(shell("cat out/report.html").output,
-              AllOf(HasSubstr("bank-conflict"), HasSubstr("hoard&lt;48&gt;")));
+              AllOf(HasSubstr("bank-conflict"), HasSubstr("hoard&#60;48&#62;")));
 }
 
 TEST_F(Profiled, IsQuietOnTheCorrectedKernels) {

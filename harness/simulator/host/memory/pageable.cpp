@@ -37,6 +37,9 @@ bool PageableCopies::links_cub() {
 
 void PageableCopies::on_copy(const Origin& origin, const Allocation& device_end, bool is_upload) {
   if (origin.call->is_from_cuda_library()) return;
+  const std::pair key(origin.call, 2 * device_end.address + (is_upload ? 1 : 0));
+  if (const auto known = warned_.find(key); known != warned_.end() && ledger_.repeat(known->second))
+    return;
   Finding finding = {
       .kind = FindingKind::kPageableCopy,
       .severity = Severity::kWarning,
@@ -51,7 +54,8 @@ void PageableCopies::on_copy(const Origin& origin, const Allocation& device_end,
   if ((frames.empty() || frames.front().line == 0) && links_cub()) {
     held_[this_thread().id] = std::move(finding);
   } else {
-    ledger_.findings().add(std::move(finding));
+    if (warned_.size() == FindingList::kMaxDistinct) warned_.clear();
+    warned_[key] = ledger_.add_revisable(std::move(finding));
   }
 }
 

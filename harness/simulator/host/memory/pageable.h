@@ -33,6 +33,8 @@ class PageableCopies {
   Ledger& ledger_;
   std::optional<bool> links_cub_;
   std::map<uint64_t, Finding> held_;  // by thread, until its next call
+  // By call and buffer: a loop must not word its warning again and again.
+  std::map<std::pair<const CallStack*, uint64_t>, size_t> warned_;
 };
 
 }  // namespace lockstep::sim::host

@@ -2,8 +2,8 @@ add_library(test_machine STATIC machine.cpp)
 target_link_libraries(test_machine PUBLIC lockstep_sim_exec)
 
 lockstep_test(sim_exec_test
-  SOURCES execution_test.cpp float_oracle.cpp float_test.cpp heap_test.cpp instruction_test.cpp
-          matrix_test.cpp wgmma_test.cpp
+  SOURCES execution_test.cpp fast_paths_test.cpp float_oracle.cpp float_test.cpp heap_test.cpp
+          instruction_test.cpp matrix_test.cpp wgmma_test.cpp
   USES test_machine PkgConfig::mpfr)
 lockstep_test(sim_instruction_set_test SOURCES instruction_set_test.cpp USES test_machine)
 target_compile_definitions(sim_instruction_set_test PRIVATE

@@ -128,6 +128,22 @@ TEST(Parser, ReadsDeclarations) {
   EXPECT_EQ(kernel.parameters[2].size_bytes, 32);
 }
 
+TEST(Parser, ReadsALongListOfBytesInEverySpelling) {
+  const Unit unit =
+      parse_unit(".version 8.0\n.global .b8 table[] = {1, 22, 255, 010, 0x10, 7, 0, 3,4, 5, 6};");
+  std::vector<int> bytes;
+  for (const std::byte each : unit.variables.at(0).initial_bytes)
+    bytes.push_back(static_cast<int>(each));
+  EXPECT_EQ(bytes, (std::vector{1, 22, 255, 8, 16, 7, 0, 3, 4, 5, 6}));
+}
+
+TEST(Parser, CountsTheLinesOfBodiesThatItSkips) {
+  const Unit unit =
+      parse_unit(".version 8.0\n.entry a() {\n\n" + std::string(40, ' ') +
+                 "\n{ ret; } // }\n/* {\n */" + std::string(20, '\n') + "}\n.entry b() { ret; }");
+  EXPECT_EQ(unit.functions.at(1).body_line, 28U);
+}
+
 TEST(Parser, ResolvesNamesInTheScopesOfInlineAssembly) {
   const Parsed parsed(R"(.entry kernel() {
     .reg .b32 %r<2>, t;
