@@ -1,4 +1,5 @@
 foreach(program IN ITEMS attention_loop tiny_launches)
   add_executable(${program} EXCLUDE_FROM_ALL ${program}.cu)
+  target_compile_options(${program} PRIVATE -O3)
   add_dependencies(benchmarks ${program})
 endforeach()

@@ -9,10 +9,7 @@
 namespace lockstep::sim {
 namespace {
 
-// Clearing a large page takes about as long as faulting this much in by small ones.
-constexpr size_t kLongLogBytes = size_t{256} << 10;
-
-// A log doubles several times within one large page, and would clear a new one each time.
+// The next launch would clear a new one.
 std::array<void*, 8> spare_pages;
 size_t spare_count = 0;
 

@@ -2,6 +2,7 @@
 // filled therefore asks for 2 MiB pages, which the system may or may not give.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -9,6 +10,9 @@
 namespace lockstep::sim {
 
 inline constexpr size_t kLargePageBytes = size_t{2} << 20;
+
+// Clearing a large page takes about as long as faulting this much in by small ones.
+inline constexpr size_t kLongLogBytes = size_t{256} << 10;
 
 // For the whole large pages within these bytes.
 void prefer_large_pages(std::span<std::byte> bytes);
@@ -28,5 +32,20 @@ struct LogAllocator {
 // A vector that may grow by an entry for each instruction.
 template <typename T>
 using Log = std::vector<T, LogAllocator<T>>;
+
+template <typename T>
+[[gnu::noinline]] void grow(Log<T>& log) {
+  const size_t doubled = 2 * log.size() + 4;
+  log.reserve(doubled * sizeof(T) < kLongLogBytes ? doubled
+                                                  : std::max(doubled, kLargePageBytes / sizeof(T)));
+}
+
+// The compiler will not inline emplace_back, for the sake of its growing.
+template <typename T>
+[[gnu::always_inline, gnu::flatten]] inline T& append(Log<T>& log) {
+  if (log.size() == log.capacity()) grow(log);
+  if (log.size() == log.capacity()) __builtin_unreachable();
+  return log.emplace_back();
+}
 
 }  // namespace lockstep::sim

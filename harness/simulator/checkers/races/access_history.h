@@ -144,7 +144,7 @@ class AccessHistory {
     return false;
   }
   // These follow a `prepare` that returned true.
-  PastAccess& add_to_log() { return log_.emplace_back(); }
+  [[gnu::always_inline]] PastAccess& add_to_log() { return append(log_); }
   void add_to_log(Index copy) {
     ++entries_[copy].holders;
     logged_copies_.push_back(copy);

@@ -26,6 +26,7 @@ void gather(PlaceOf place_of, const ResultRows<T, kCount>& rows) {
   for (size_t i = 0; i < kCount; ++i) {
     Row<Widened<T>>& row = *rows[i];
 #pragma GCC ivdep
+#pragma GCC unroll 8
     for (size_t lane = 0; lane < kWarpSize; ++lane) {
       // NOLINTNEXTLINE(bugprone-signed-char-misuse): a signed byte is meant to be extended.
       row[lane] = static_cast<Widened<T>>(reinterpret_cast<const T*>(place_of(lane))[i]);

@@ -209,6 +209,10 @@ void check_pointee(Context& context, const Instruction& instruction, const Memor
     if (buffer == nullptr || !buffer->contains(lowest, pattern.extent_bytes)) return false;
     if (!buffer->resident()) make_resident(*buffer, where);
     places.origin = std::bit_cast<uintptr_t>(buffer->bytes(where.first, 1));
+    // The bytes can be on their way while the checkers work.
+    for (size_t lane = 0; lane < kWarpSize; lane += 4) {
+      __builtin_prefetch(std::bit_cast<const void*>(places.origin + pattern.distances[lane]));
+    }
   }
   places.distances = pattern.distances.data();
   places.layout = pattern.layout;

@@ -80,7 +80,8 @@ TEST(FastPaths, AKnownPatternStillFaultsAtEitherEndAndOutOfLine) {
   };
   for (const std::string space : {"global", "shared"}) {
     EXPECT_EQ(status_after(space, 0), LaunchStatus::kOk);
-    EXPECT_EQ(status_after(space, 64), LaunchStatus::kIllegalAddress);
+    // With no checkers, the gaps around a shared variable may be used.
+    EXPECT_EQ(status_after(space, space == "shared" ? 1028 : 4), LaunchStatus::kIllegalAddress);
     EXPECT_EQ(status_after(space, space == "shared" ? -1028 : -4), LaunchStatus::kIllegalAddress);
     EXPECT_EQ(status_after(space, 2), LaunchStatus::kMisaligned);
   }
