@@ -8,6 +8,7 @@ namespace lockstep::model {
 inline constexpr int kContractVersion = 1;
 
 inline constexpr int32_t kMaxVocabulary = 262'144;
+inline constexpr int32_t kMaxWidth = 65'536;
 inline constexpr int32_t kMaxGroupSize = 16;
 inline constexpr int32_t kMaxPageSize = 1024;
 inline constexpr int32_t kMaxBeamWidth = 4;
@@ -19,7 +20,12 @@ enum class ElementType : uint8_t { kFp16, kBf16 };
 // kElement stores keys and values in the element type.
 enum class CacheType : uint8_t { kElement, kInt8, kFp8 };
 
-enum class Profile : uint8_t { kFp32, kMma };
+// Where tensor cores are used: nowhere, in attention, or also in products, on 16-bit activations.
+enum class Profile : uint8_t { kFp32, kMma, kMma16 };
+
+constexpr Profile attention_profile(Profile profile) {
+  return profile == Profile::kMma16 ? Profile::kMma : profile;
+}
 
 enum class TensorCoreFamily : uint8_t { kAmpere, kHopper };
 

@@ -14,7 +14,6 @@ namespace {
 
 constexpr int32_t kMaxHeads = 256;
 constexpr int32_t kMaxLayers = 256;
-constexpr int32_t kMaxWidth = 65'536;
 constexpr float kMaxFloat = std::numeric_limits<float>::max();
 
 void require(bool holds, std::string_view rule) {

@@ -14,6 +14,7 @@ traces::Trace attention_call(uint64_t ordinal);
 traces::Trace long_attention_call(uint64_t ordinal);
 traces::Trace sampling_call(uint64_t ordinal);
 traces::Trace large_sampling_call(uint64_t ordinal);
+traces::Trace product_call(uint64_t ordinal);
 traces::Trace transfer_call(uint64_t ordinal);
 
 }  // namespace lockstep::properties

@@ -61,6 +61,9 @@ traces::Trace scenario_trace(const traces::Scenario& scenario, const Workload& w
   trace.header.seeds.page_order = chance(85) ? any_bits() : 0;
   if (chance(12)) trace.header.device.count = between(2, 3);
   append_commands(trace, workload);
+  if (trace.header.profile == model::Profile::kMma && chance(60)) {
+    trace.header.profile = model::Profile::kMma16;
+  }
   return trace;
 }
 

@@ -1,6 +1,6 @@
 lockstep_library(lockstep_reference
-  SOURCES append.cpp attention.cpp numbers.cpp oracle.cpp positions.cpp sampler.cpp sums.cpp
-          tensor_core.cpp transformer.cpp
+  SOURCES append.cpp attention.cpp layers.cpp numbers.cpp oracle.cpp positions.cpp sampler.cpp
+          sums.cpp tensor_core.cpp transformer.cpp
   USES lockstep_model)
 set_source_files_properties(positions.cpp sums.cpp tensor_core.cpp PROPERTIES COMPILE_OPTIONS -O3)
 

@@ -112,7 +112,9 @@ class Attention {
   }
 
  private:
-  [[nodiscard]] bool on_tensor_cores() const { return arithmetic_.profile == model::Profile::kMma; }
+  [[nodiscard]] bool on_tensor_cores() const {
+    return arithmetic_.profile != model::Profile::kFp32;
+  }
 
   [[nodiscard]] bool sees(int32_t key) const { return hooks_.sees({.position = position_}, key); }
 

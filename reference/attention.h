@@ -12,7 +12,7 @@ namespace lockstep::reference {
 
 struct Arithmetic {
   model::Profile profile = model::Profile::kFp32;
-  model::TensorCoreFamily family = model::TensorCoreFamily::kHopper;  // For kMma alone.
+  model::TensorCoreFamily family = model::TensorCoreFamily::kHopper;  // Not for kFp32.
 };
 
 // Every position from 0 to the query's own, which is included. Later rows are ignored.

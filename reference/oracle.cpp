@@ -227,7 +227,7 @@ ExactAttention merge_exactly(std::span<const float> outputs, std::span<const flo
 std::vector<double> error_bounds(const model::AttentionConfig& config, model::Profile profile,
                                  const ExactAttention& exact) {
   // Counts of fp32 roundings. An Ampere step, the coarser kind, is worth 22.
-  const bool mma = profile == model::Profile::kMma;
+  const bool mma = profile != model::Profile::kFp32;
   const double score_roundings = (mma ? 22 * config.head_size / 16 : 13) + 6;
   const double exp2_roundings = 5;
   const double sum_roundings = (mma ? 22 * 4 : 64) + 18 + 2;

@@ -295,6 +295,41 @@ struct SamplingCall {
   bool operator==(const SamplingCall&) const = default;
 };
 
+// What makes a product's activations from its input.
+enum class ProductSource : uint8_t {
+  kElements,  // Rounding to the element type, as for what attention writes.
+  kNorm,
+  kGate,
+};
+
+// A matrix product, with the layer that feeds it.
+struct ProductCall {
+  model::ElementType element = model::ElementType::kFp16;
+  ProductSource source = ProductSource::kElements;
+  int32_t rows = 1;
+  std::vector<int32_t> idle;  // Rows that must be left alone.
+  int32_t inputs = 8;
+  int32_t outputs = 1;
+  int32_t first_column = 0;
+  int32_t columns = 0;      // 0 is all that follow the first.
+  bool accumulate = false;  // Adds the product to the output.
+  float norm_epsilon = 1e-5F;
+  Recipe input;         // [rows, input_width]
+  Recipe norm_weights;  // [inputs]
+  Recipe weights;       // [outputs, inputs]
+  Recipe output;        // [rows, outputs], as it is before the call.
+  std::optional<uint64_t> recorded;
+
+  bool operator==(const ProductCall&) const = default;
+};
+
+constexpr int32_t input_width(const ProductCall& call) {
+  return call.source == ProductSource::kGate ? 2 * call.inputs : call.inputs;
+}
+constexpr int32_t column_count(const ProductCall& call) {
+  return call.columns == 0 ? call.outputs - call.first_column : call.columns;
+}
+
 // A pitched slice of one host buffer goes up on one stream, and comes down into another on a
 // second.
 struct TransferCall {
@@ -369,9 +404,10 @@ struct MergeCall {
   bool operator==(const MergeCall&) const = default;
 };
 
-using Operation = std::variant<Admit, Fork, Step, Remap, Compact, Retire, Update, Preempt, Resume,
-                               WarmUp, Evict, Draft, UseGraphs, Recorded, Expected, AttentionCall,
-                               DumpedCall, SamplingCall, TransferCall, PagedCall, MergeCall>;
+using Operation =
+    std::variant<Admit, Fork, Step, Remap, Compact, Retire, Update, Preempt, Resume, WarmUp, Evict,
+                 Draft, UseGraphs, Recorded, Expected, AttentionCall, DumpedCall, SamplingCall,
+                 ProductCall, TransferCall, PagedCall, MergeCall>;
 
 struct Trace {
   Header header;

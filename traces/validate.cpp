@@ -236,6 +236,27 @@ void check(const SamplingCall& call) {
   }
 }
 
+void check(const ProductCall& call) {
+  within("rows", call.rows, 1, kMaxCallRows);
+  for (const int32_t row : call.idle) within("an idle row", row, 0, call.rows - 1);
+  within("inputs", call.inputs, 8, model::kMaxWidth);
+  require(call.inputs % 8 == 0, "inputs must be a multiple of 8");
+  within("outputs", call.outputs, 1, model::kMaxVocabulary);
+  within("first_column", call.first_column, 0, call.outputs - 1);
+  within("columns", call.columns, 0, call.outputs - call.first_column);
+  require(call.norm_epsilon >= 1e-20F && call.norm_epsilon <= 1,
+          "norm_epsilon must be from 1e-20 to 1");
+  const auto check_tensor = [](std::string_view name, const Recipe& recipe, int64_t rows,
+                               int64_t columns) {
+    at_most(fmt::format("elements in {}", name), 1.0 * rows * columns, kMaxTensorElements);
+    check_recipe(name, recipe, rows * columns);
+  };
+  check_tensor("input", call.input, call.rows, input_width(call));
+  check_tensor("norm_weights", call.norm_weights, 1, call.inputs);
+  check_tensor("weights", call.weights, call.outputs, call.inputs);
+  check_tensor("output", call.output, call.rows, call.outputs);
+}
+
 void check_row(const PagedRow& row, const model::AttentionProblem& problem) {
   within("length", row.length, problem.idle_rows ? 0 : 1, kMaxLength);
   const int32_t most_new = problem.tree ? model::kMaxTreeQueries : kMaxPromptRows;

@@ -11,9 +11,13 @@ lockstep_library(lockstep_kernels
     draws.cu
     launch.cpp
     layers.cu
+    live_rows.cu
+    norm.cu
     pack_matrix.cpp
     position_tables.cpp
-    product.cu
+    product/dispatch.cpp
+    product/fp32.cu
+    product/mma.cu
     profile.cpp
     sampler.cu
     tensor_core_probe.cu

@@ -21,15 +21,23 @@ struct EmbeddingParams {
 
 void launch_embedding(const EmbeddingParams& params, cudaStream_t stream);
 
+// The layers below neither read nor write a row whose position is -1. With null positions, all rows
+// are live. For the products of mma16, a norm or a gate rounds its results to the element type, and
+// takes `element_output` instead of `output`.
+
+// A norm's block holds this many elements of its row at a time.
+inline constexpr int32_t kNormSlab = 8192;
+
 struct NormParams {
-  const float* input = nullptr;          // [any, width]
-  const int32_t* source_rows = nullptr;  // [rows]: the input row of each, -1 for zeros; or null.
-  const uint16_t* weight = nullptr;      // [width]
+  const float* input = nullptr;        // [rows, width]
+  const int32_t* positions = nullptr;  // [rows]
+  const uint16_t* weight = nullptr;    // [width]
   model::ElementType element = model::ElementType::kFp16;
   float epsilon = 0;
   int32_t rows = 0;
   int32_t width = 0;
   float* output = nullptr;  // [rows, width]; not the input.
+  uint16_t* element_output = nullptr;
 };
 
 void launch_norm(const NormParams& params, cudaStream_t stream);
@@ -41,6 +49,7 @@ struct HeadNormParams {
   int32_t rows = 0;
   bool with_queries = true;    // Without, their columns are not touched.
   float* projected = nullptr;  // [rows, qkv_width]; each query and key head is normalised in place.
+  const int32_t* positions = nullptr;  // [rows]
 };
 
 void launch_head_norm(const HeadNormParams& params, cudaStream_t stream);
@@ -50,6 +59,9 @@ struct GateParams {
   int32_t rows = 0;
   int32_t width = 0;
   float* output = nullptr;  // [rows, width]: silu(gate) * up.
+  uint16_t* element_output = nullptr;
+  model::ElementType element = model::ElementType::kFp16;
+  const int32_t* positions = nullptr;  // [rows]
 };
 
 void launch_gate(const GateParams& params, cudaStream_t stream);

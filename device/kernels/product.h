@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include "device/kernels/device_info.h"
 #include "model/config.h"
 
 namespace lockstep::device {
@@ -30,15 +31,18 @@ struct PackedMatrix {
 struct ProductParams {
   PackedMatrix weights;
   const float* input = nullptr;             // [rows, inputs]
-  const uint16_t* element_input = nullptr;  // Instead of `input`, for what attention wrote.
+  const uint16_t* element_input = nullptr;  // Instead of `input`. mma16 takes no other.
   int32_t rows = 0;
   int32_t first_column = 0;  // Only these outputs are computed.
   int32_t columns = 0;
   float* output = nullptr;    // Column first_column + c of row r is output[r * output_stride + c].
   int64_t output_stride = 0;  // It and `output` need no alignment.
   bool accumulate = false;    // Adds the product to what `output` holds: the residual.
+  model::Profile profile = model::Profile::kFp32;
+  // From launch_live_list, or null if all rows are live. An idle row is neither read nor written.
+  const int32_t* live_list = nullptr;
 };
 
-void launch_product(const ProductParams& params, cudaStream_t stream);
+void launch_product(const DeviceInfo& device, const ProductParams& params, cudaStream_t stream);
 
 }  // namespace lockstep::device

@@ -82,7 +82,7 @@ ProfileChoice choose_profile(const DeviceInfo& device, const ProfileRequest& req
   if (!request.family) {
     return {.fallback = "this GPU's tensor cores match no known family, so the model uses fp32"};
   }
-  return {.profile = Profile::kMma};
+  return {.profile = request.named.value_or(Profile::kMma)};
 }
 
 }  // namespace lockstep::device

@@ -27,8 +27,8 @@ struct ProfileChoice {
   std::string fallback;  // For the user: why tensor cores are not used. Empty if nothing fell back.
 };
 
-// The named profile, or else `mma`. That falls back to `fp32` if the kernel table lacks its kernel
-// or the family is unknown.
+// The named profile, or else `mma`. One with tensor cores falls back to `fp32` if the kernel table
+// lacks its kernel or the family is unknown.
 ProfileChoice choose_profile(const DeviceInfo& device, const ProfileRequest& request);
 
 }  // namespace lockstep::device

@@ -38,6 +38,26 @@ struct TermsPair {
   Terms second;
 };
 
+// Adds a * transpose(b) to c. `a` has 16 rows: the first eight are its x fragments, and go to c.x
+// and c.y; the others are its y fragments. Its first pair holds terms 0 to 7.
+template <ElementType kElement>
+__device__ void accumulate_step(float4& c, const TermsPair& a, Terms b) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare the text of asm statements.
+  if constexpr (kElement == ElementType::kFp16) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w)
+        : "r"(a.first.x), "r"(a.first.y), "r"(a.second.x), "r"(a.second.y), "r"(b.x), "r"(b.y));
+  } else {
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(c.x), "+f"(c.y), "+f"(c.z), "+f"(c.w)
+        : "r"(a.first.x), "r"(a.first.y), "r"(a.second.x), "r"(a.second.y), "r"(b.x), "r"(b.y));
+  }
+}
+
 // Four fragments from shared memory. Lane l gives the address of row l % 8 of matrix l / 8.
 __device__ inline TermsPair load_fragments(uint32_t address) {
   TermsPair f;

@@ -35,7 +35,7 @@ class DeviceModel {
   [[nodiscard]] virtual ModelShape shape() const = 0;
   // Appends the rows' keys and values. The last layer stops there.
   virtual void prefill(const ModelRows& rows, uint16_t* attention) = 0;
-  // Also writes [rows.count, vocabulary] logits. It can be captured into a graph.
+  // Also writes the live rows of [rows.count, vocabulary] logits. It can be captured into a graph.
   virtual void decode(const ModelRows& rows, uint16_t* attention, float* logits) = 0;
 };
 

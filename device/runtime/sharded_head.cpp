@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "device/kernels/live_rows.h"
 #include "device/runtime/cuda_scope.h"
 
 namespace lockstep::device {
@@ -35,8 +36,10 @@ void upload_shard(DeviceMatrix& target, const model::ModelConfig& config,
 // A shard on a device other than the first.
 struct ShardedHead::Remote {
   Shard shard;
+  DeviceInfo device;
   DeviceMatrix weights;
-  DeviceBuffer<float> input;
+  Activations input;
+  DeviceBuffer<int32_t> live_list;
   DeviceBuffer<float> logits;
   Event joined;
   Stream stream;
@@ -45,6 +48,8 @@ struct ShardedHead::Remote {
 ShardedHead::ShardedHead(const TransformerOptions& options, const model::Weights& weights,
                          const PackedMatrix& embedding, const Stream& stream, Allocator& allocator)
     : stream_(stream),
+      device_(query_device()),
+      profile_(options.profile),
       vocabulary_(options.model.vocabulary),
       local_tokens_(static_cast<int32_t>(shard_of(options, 0).tokens)) {
   if (options.model.tied_embeddings) {
@@ -60,7 +65,9 @@ ShardedHead::ShardedHead(const TransformerOptions& options, const model::Weights
     const DeviceScope scope(options.devices[index]);
     Remote& remote = *remotes_.emplace_back(std::make_unique<Remote>());
     remote.shard = shard;
-    remote.input = DeviceBuffer<float>(lanes * options.model.width, allocator);
+    remote.device = query_device();
+    remote.input = Activations(profile_, lanes * options.model.width, allocator);
+    remote.live_list = DeviceBuffer<int32_t>(live_list_entries(options.decode_rows), allocator);
     remote.logits = DeviceBuffer<float>(lanes * shard.tokens, allocator);
     upload_shard(remote.weights, options.model, weights, shard, remote.stream, allocator);
   }
@@ -77,21 +84,30 @@ std::vector<TransformerBytes> ShardedHead::planned_bytes(const TransformerOption
     if (remote || !options.model.tied_embeddings) {
       bytes[index].weights = tokens * width * sizeof(uint16_t);
     }
-    if (remote) bytes[index].activations = options.decode_rows * (width + tokens) * sizeof(float);
+    if (!remote) continue;
+    bytes[index].activations =
+        Activations::size_bytes(options.profile, options.decode_rows * width) +
+        live_list_entries(options.decode_rows) * sizeof(int32_t) +
+        options.decode_rows * tokens * sizeof(float);
   }
   return bytes;
 }
 
-void ShardedHead::launch(const float* input, int32_t rows, float* logits) {
+void ShardedHead::launch(const Activations& input, int32_t rows, const int32_t* live_list,
+                         float* logits) {
   try {
     if (!remotes_.empty()) input_ready_.record(stream_.get());
-    for (const auto& remote : remotes_) launch_remote(*remote, input, rows, logits);
-    launch_product({.weights = local_.packed,
-                    .input = input,
+    for (const auto& remote : remotes_) launch_remote(*remote, input, rows, live_list, logits);
+    launch_product(device_,
+                   {.weights = local_.packed,
+                    .input = input.wide(),
+                    .element_input = input.elements(),
                     .rows = rows,
                     .columns = local_tokens_,
                     .output = logits,
-                    .output_stride = vocabulary_},
+                    .output_stride = vocabulary_,
+                    .profile = profile_,
+                    .live_list = live_list},
                    stream_.get());
     for (const auto& remote : remotes_) stream_.wait(remote->joined);
   } catch (...) {
@@ -100,17 +116,24 @@ void ShardedHead::launch(const float* input, int32_t rows, float* logits) {
   }
 }
 
-void ShardedHead::launch_remote(Remote& remote, const float* input, int32_t rows, float* logits) {
+void ShardedHead::launch_remote(Remote& remote, const Activations& input, int32_t rows,
+                                const int32_t* live_list, float* logits) {
   const DeviceScope scope(remote.stream.device());
   const PackedMatrix& weights = remote.weights.packed;
   remote.stream.wait(input_ready_);
-  remote.stream.copy(remote.input.data(), input, sizeof(float) * rows * weights.inputs);
-  launch_product({.weights = weights,
-                  .input = remote.input.data(),
+  remote.stream.copy(remote.input.data(), input.data(),
+                     Activations::size_bytes(profile_, static_cast<size_t>(rows) * weights.inputs));
+  remote.stream.copy(remote.live_list.data(), live_list, live_list_entries(rows) * sizeof(int32_t));
+  launch_product(remote.device,
+                 {.weights = weights,
+                  .input = remote.input.wide(),
+                  .element_input = remote.input.elements(),
                   .rows = rows,
                   .columns = weights.outputs,
                   .output = remote.logits.data(),
-                  .output_stride = weights.outputs},
+                  .output_stride = weights.outputs,
+                  .profile = profile_,
+                  .live_list = remote.live_list.data()},
                  remote.stream.get());
   const size_t row_bytes = sizeof(float) * weights.outputs;
   check(cudaMemcpy2DAsync(logits + remote.shard.first_token, sizeof(float) * vocabulary_,

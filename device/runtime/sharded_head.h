@@ -6,6 +6,7 @@
 #include <memory>
 #include <vector>
 
+#include "device/runtime/activations.h"
 #include "device/runtime/device_weights.h"
 #include "device/runtime/transformer.h"
 
@@ -22,15 +23,19 @@ class ShardedHead {
   static std::vector<TransformerBytes> planned_bytes(const TransformerOptions& options);
 
   // From [rows, width] to [rows, vocabulary], both on the first device and in its stream's order.
-  void launch(const float* input, int32_t rows, float* logits);
+  // The logits of a row that is not in the list mean nothing.
+  void launch(const Activations& input, int32_t rows, const int32_t* live_list, float* logits);
 
  private:
   struct Remote;
 
-  void launch_remote(Remote& remote, const float* input, int32_t rows, float* logits);
+  void launch_remote(Remote& remote, const Activations& input, int32_t rows,
+                     const int32_t* live_list, float* logits);
   void drain_remotes() noexcept;
 
   const Stream& stream_;
+  DeviceInfo device_;
+  model::Profile profile_;
   int32_t vocabulary_;
   int32_t local_tokens_;
   DeviceMatrix local_;

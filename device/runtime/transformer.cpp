@@ -6,7 +6,9 @@
 #include "device/kernels/append.h"
 #include "device/kernels/attention.h"
 #include "device/kernels/layers.h"
+#include "device/kernels/live_rows.h"
 #include "device/kernels/position_tables.h"
+#include "device/runtime/activations.h"
 #include "device/runtime/cuda_scope.h"
 #include "device/runtime/device_weights.h"
 #include "device/runtime/require.h"
@@ -22,10 +24,12 @@ struct ActivationSizes {
   size_t queries = 0;  // Twice: the queries, and what attention makes of them.
   size_t sink_queries = 0;
   size_t gated = 0;  // Three times: the gate and the up projection, then their product.
+  size_t live_list = 0;
 
-  [[nodiscard]] size_t total_bytes() const {
-    return (2 * hidden + projected + 3 * gated) * sizeof(float) +
-           (2 * queries + sink_queries) * sizeof(uint16_t);
+  [[nodiscard]] size_t total_bytes(model::Profile profile) const {
+    return (hidden + projected + 2 * gated) * sizeof(float) +
+           Activations::size_bytes(profile, hidden + gated) +
+           (2 * queries + sink_queries) * sizeof(uint16_t) + live_list * sizeof(int32_t);
   }
 };
 
@@ -44,7 +48,8 @@ ActivationSizes activation_sizes(const TransformerOptions& options) {
           .projected = rows * model::qkv_width(attention),
           .queries = queries,
           .sink_queries = needs_sink_queries(attention) ? queries : 0,
-          .gated = attending * options.model.mlp_width};
+          .gated = attending * options.model.mlp_width,
+          .live_list = live_list_entries(static_cast<int32_t>(rows))};
 }
 
 // Prefills take tables of any width, but no request is longer than the model's length.
@@ -79,13 +84,14 @@ class Transformer::Implementation {
         device_(query_device()),
         sizes_(activation_sizes(options)),
         hidden_(sizes_.hidden, allocator),
-        normed_(sizes_.hidden, allocator),
+        normed_(options.profile, sizes_.hidden, allocator),
         projected_(sizes_.projected, allocator),
         queries_(sizes_.queries, allocator),
         sink_queries_(sizes_.sink_queries, allocator),
         attended_(sizes_.queries, allocator),
         gate_up_(2 * sizes_.gated, allocator),
-        gated_(sizes_.gated, allocator),
+        gated_(options.profile, sizes_.gated, allocator),
+        live_list_(sizes_.live_list, allocator),
         workspace_(workspace_bytes(options, device_), allocator) {
     upload(weights, allocator);
     head_.emplace(options, weights, weights_.embedding.packed, stream, allocator);
@@ -108,7 +114,7 @@ class Transformer::Implementation {
             options_.decode_rows);
     run_layers(rows, weights_.layers.size(), attention);
     normalise(rows, weights_.final_norm);
-    head_->launch(normed_.data(), rows.count, logits);
+    head_->launch(normed_, rows.count, live_list_.data(), logits);
   }
 
  private:
@@ -125,6 +131,7 @@ class Transformer::Implementation {
   }
 
   void run_layers(const ModelRows& rows, size_t layers, uint16_t* attention) {
+    launch_live_list({rows.positions, rows.count, live_list_.data()}, stream_.get());
     launch_embedding({.embedding = weights_.embedding.packed,
                       .position_embedding = weights_.position_embedding.packed,
                       .tokens = rows.tokens,
@@ -145,21 +152,22 @@ class Transformer::Implementation {
     const int32_t width = model::qkv_width(config());
     const int32_t first_column = with_queries ? 0 : model::query_width(config());
     normalise(rows, weights.attention_norm);
-    launch_product({.weights = weights.qkv.packed,
-                    .input = normed_.data(),
-                    .rows = rows.count,
-                    .first_column = first_column,
-                    .columns = width - first_column,
-                    .output = projected_.data() + first_column,
-                    .output_stride = width},
-                   stream_.get());
+    multiply({.weights = weights.qkv.packed,
+              .input = normed_.wide(),
+              .element_input = normed_.elements(),
+              .rows = rows.count,
+              .first_column = first_column,
+              .columns = width - first_column,
+              .output = projected_.data() + first_column,
+              .output_stride = width});
     if (options_.model.qk_norm) {
       launch_head_norm({.config = config(),
                         .weights = weights.qk_norm.data(),
                         .epsilon = options_.model.norm_epsilon,
                         .rows = rows.count,
                         .with_queries = with_queries,
-                        .projected = projected_.data()},
+                        .projected = projected_.data(),
+                        .positions = rows.positions},
                        stream_.get());
     }
     launch_append({.config = config(),
@@ -176,7 +184,7 @@ class Transformer::Implementation {
   void attend(const ModelRows& rows, size_t layer, uint16_t* attended) {
     launch_attention(device_,
                      {.config = config(),
-                      .profile = options_.profile,
+                      .profile = attention_profile(options_.profile),
                       .cache = cache_view(rows, layer),
                       .rows = token_rows(rows),
                       .queries = queries_.data(),
@@ -194,19 +202,25 @@ class Transformer::Implementation {
   void feed_forward(const ModelRows& rows, const DeviceLayer& weights) {
     const int32_t mlp_width = options_.model.mlp_width;
     normalise(rows, weights.mlp_norm);
-    launch_product({.weights = weights.gate_up.packed,
-                    .input = normed_.data(),
-                    .rows = rows.count,
-                    .columns = 2 * mlp_width,
-                    .output = gate_up_.data(),
-                    .output_stride = 2 * mlp_width},
-                   stream_.get());
+    multiply({.weights = weights.gate_up.packed,
+              .input = normed_.wide(),
+              .element_input = normed_.elements(),
+              .rows = rows.count,
+              .columns = 2 * mlp_width,
+              .output = gate_up_.data(),
+              .output_stride = 2 * mlp_width});
     launch_gate({.gate_up = gate_up_.data(),
                  .rows = rows.count,
                  .width = mlp_width,
-                 .output = gated_.data()},
+                 .output = gated_.wide(),
+                 .element_output = gated_.elements(),
+                 .element = config().element,
+                 .positions = rows.positions},
                 stream_.get());
-    add_to_residual({.weights = weights.down.packed, .input = gated_.data(), .rows = rows.count});
+    add_to_residual({.weights = weights.down.packed,
+                     .input = gated_.wide(),
+                     .element_input = gated_.elements(),
+                     .rows = rows.count});
   }
 
   void add_to_residual(ProductParams product) {
@@ -214,17 +228,25 @@ class Transformer::Implementation {
     product.output = hidden_.data();
     product.output_stride = options_.model.width;
     product.accumulate = true;
-    launch_product(product, stream_.get());
+    multiply(product);
+  }
+
+  void multiply(ProductParams product) {
+    product.profile = options_.profile;
+    product.live_list = live_list_.data();
+    launch_product(device_, product, stream_.get());
   }
 
   void normalise(const ModelRows& rows, const DeviceBuffer<uint16_t>& weight) {
     launch_norm({.input = hidden_.data(),
+                 .positions = rows.positions,
                  .weight = weight.data(),
                  .element = config().element,
                  .epsilon = options_.model.norm_epsilon,
                  .rows = rows.count,
                  .width = options_.model.width,
-                 .output = normed_.data()},
+                 .output = normed_.wide(),
+                 .element_output = normed_.elements()},
                 stream_.get());
   }
 
@@ -246,13 +268,14 @@ class Transformer::Implementation {
   DeviceInfo device_;
   ActivationSizes sizes_;
   DeviceBuffer<float> hidden_;
-  DeviceBuffer<float> normed_;
+  Activations normed_;
   DeviceBuffer<float> projected_;
   DeviceBuffer<uint16_t> queries_;
   DeviceBuffer<uint16_t> sink_queries_;
   DeviceBuffer<uint16_t> attended_;
   DeviceBuffer<float> gate_up_;
-  DeviceBuffer<float> gated_;
+  Activations gated_;
+  DeviceBuffer<int32_t> live_list_;
   DeviceBuffer<std::byte> workspace_;
   DeviceBuffer<uint64_t> rotary_turns_;
   DeviceBuffer<float> alibi_slopes_;
@@ -280,7 +303,7 @@ std::vector<TransformerBytes> Transformer::planned_bytes(const TransformerOption
   validate(options);
   std::vector<TransformerBytes> bytes = ShardedHead::planned_bytes(options);
   bytes.front().weights += DeviceWeights::size_bytes(options.model);
-  bytes.front().activations += activation_sizes(options).total_bytes();
+  bytes.front().activations += activation_sizes(options).total_bytes(options.profile);
   bytes.front().workspace +=
       workspace_bytes(options, first_device) + position_table_bytes(options.model.attention);
   return bytes;

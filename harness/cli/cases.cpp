@@ -71,7 +71,7 @@ traces::OpenTrace open_file(const std::filesystem::path& file, const Options& op
   }
   const traces::Header& given = opened.source->header();
   traces::Header chosen = with_chosen_device(given, options);
-  if (chosen != given && !given.recorded_on.empty() && given.profile == model::Profile::kMma) {
+  if (chosen != given && !given.recorded_on.empty() && given.profile != model::Profile::kFp32) {
     throw traces::InputError(file, "--device cannot change the tensor cores of an mma recording");
   }
   if (options.drafts) choose_drafts(chosen, *options.drafts, file);

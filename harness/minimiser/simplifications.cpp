@@ -214,6 +214,22 @@ void simplify(const Editor<traces::SamplingCall>& call) {
   }
 }
 
+void simplify(const Editor<traces::ProductCall>& call) {
+  using C = traces::ProductCall;
+  for (const auto recipe : {&C::input, &C::norm_weights, &C::weights, &C::output}) {
+    simplify(call[recipe]);
+  }
+  call.reset(&C::idle, &C::source, &C::element, &C::accumulate, &C::norm_epsilon, &C::first_column,
+             &C::columns);
+  call.lower(&C::rows, 1, [](C& part) {
+    std::erase_if(part.idle, [&](int32_t row) { return row >= part.rows; });
+  });
+  call.lower(&C::outputs, 1);
+  for (int32_t stride = model::kMaxWidth / 2; stride >= 8; stride /= 2) {
+    call.edit([=](C& part) { part.inputs -= part.inputs > stride ? stride : 0; });
+  }
+}
+
 void simplify(const Editor<traces::PagedCall>& call) {
   using C = traces::PagedCall;
   using P = model::AttentionProblem;
@@ -288,6 +304,7 @@ void simplify(const Trace& trace, const Attempt& attempt) {
       Editor<Trace>([](Trace& whole) -> Trace& { return whole; }, attempt)[&Trace::header];
   using traces::Device;
   header.reset(&traces::Header::profile);
+  header.edit([](traces::Header& part) { part.profile = attention_profile(part.profile); });
   header[&traces::Header::device].reset(&Device::count, &Device::model, &Device::multiprocessors,
                                         &Device::stalled_stream, &Device::streams);
   header[&traces::Header::seeds].reset(&traces::Seeds::page_order, &traces::Seeds::schedule);

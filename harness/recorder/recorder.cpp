@@ -82,7 +82,7 @@ traces::Header recording_header(traces::Header header) {
   const device::DeviceInfo info = device::query_device();
   // A replay simulates the model whose tensor cores give this card's bits.
   const bool ampere =
-      header.profile == model::Profile::kMma
+      header.profile != model::Profile::kFp32
           ? device::probe_tensor_cores(device::Stream().get()) == model::TensorCoreFamily::kAmpere
           : info.architecture < 90;
   const auto family = ampere ? sim::TensorCoreFamily::kAmpere : sim::TensorCoreFamily::kHopper;

@@ -65,7 +65,7 @@ Backend current_backend(const traces::Header& header) {
   Backend backend{.simulator = control::simulator(),
                   .arithmetic = {header.profile, family_of(header.device)},
                   .junk_seed = header.seeds.junk};
-  if (backend.simulator == nullptr && header.profile == model::Profile::kMma) {
+  if (backend.simulator == nullptr && header.profile != model::Profile::kFp32) {
     if (const auto family = family_of_gpu()) {
       backend.arithmetic.family = *family;
     } else {

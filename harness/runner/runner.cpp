@@ -91,7 +91,7 @@ void run_on_backend(traces::TraceSource& source, const RunOptions& options, Judg
   const Backend backend = open_backend(header, options.collect_coverage);
   verdict.device = recorder::device_name();
   if (!backend.fallback.empty()) judge.leave_unchecked(backend.fallback);
-  if (backend.arithmetic.profile == model::Profile::kMma) {
+  if (backend.arithmetic.profile != model::Profile::kFp32) {
     verdict.modelled = backend.simulator != nullptr;
     const bool ampere = backend.arithmetic.family == model::TensorCoreFamily::kAmpere;
     judge.reach(ampere ? Situation::kAmpereTensorCores : Situation::kHopperTensorCores);

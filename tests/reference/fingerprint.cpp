@@ -46,8 +46,10 @@ model::ModelConfig configuration(int variant) {
 
 uint64_t decode(int variant) {
   const model::ModelConfig config = configuration(variant);
+  const model::Profile with_tensor_cores =
+      variant < 6 ? model::Profile::kMma : model::Profile::kMma16;
   const reference::Arithmetic arithmetic{
-      .profile = variant % 3 == 0 ? model::Profile::kFp32 : model::Profile::kMma,
+      .profile = variant % 3 == 0 ? model::Profile::kFp32 : with_tensor_cores,
       .family = static_cast<model::TensorCoreFamily>(variant % 3 / 2)};
   const model::SamplingParams sampling{.temperature = 0.9F,
                                        .top_k = 40,

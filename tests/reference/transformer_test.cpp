@@ -6,8 +6,12 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <string>
+#include <tuple>
 #include <valarray>
 
+#include "reference/layers.h"
+#include "reference/sampler.h"
 #include "traces/files/safetensors.h"
 #include "traces/hugging_face.h"
 #include "traces/recipes.h"
@@ -102,7 +106,7 @@ class PlainModel {
   std::vector<std::vector<Vector>> projections_;  // [layer, position]
 };
 
-double distance_from_fp64(ElementType type, model::Profile profile) {
+double distance_from_fp64(ElementType type, Arithmetic arithmetic) {
   const model::ModelConfig config{.width = 72,
                                   .mlp_width = 80,
                                   .vocabulary = 100,
@@ -110,7 +114,7 @@ double distance_from_fp64(ElementType type, model::Profile profile) {
                                   .attention = {.query_heads = 4, .kv_heads = 2, .element = type}};
   const model::Weights weights = traces::seeded_weights(config, 1);
   PlainModel plain(config, weights);
-  Sequence sequence({config, weights, {profile}});
+  Sequence sequence({config, weights, arithmetic});
   double worst = 0;
   for (const int32_t token : traces::expand({.blocks = {1}, .block_size = 70, .length = 70}, 100)) {
     const PlainModel::Vector exact = plain.feed(token);
@@ -123,16 +127,75 @@ double distance_from_fp64(ElementType type, model::Profile profile) {
   return worst;
 }
 
+constexpr Arithmetic kHopper16{model::Profile::kMma16, model::TensorCoreFamily::kHopper};
+constexpr Arithmetic kAmpere16{model::Profile::kMma16, model::TensorCoreFamily::kAmpere};
+
 TEST(Transformer, LogitsAreCloseToFp64) {
-  for (const model::Profile profile : {model::Profile::kFp32, model::Profile::kMma}) {
-    const std::string name = profile == model::Profile::kMma ? "mma" : "fp32";
-    const double fp16 = distance_from_fp64(ElementType::kFp16, profile);
-    const double bf16 = distance_from_fp64(ElementType::kBf16, profile);
+  const std::map<std::string, Arithmetic> arithmetics{{"fp32", {model::Profile::kFp32}},
+                                                      {"mma", {model::Profile::kMma}},
+                                                      {"mma16_hopper", kHopper16},
+                                                      {"mma16_ampere", kAmpere16}};
+  for (const auto& [name, arithmetic] : arithmetics) {
+    const double fp16 = distance_from_fp64(ElementType::kFp16, arithmetic);
+    const double bf16 = distance_from_fp64(ElementType::kBf16, arithmetic);
     RecordProperty(name + "_fp16", std::to_string(fp16));
     RecordProperty(name + "_bf16", std::to_string(bf16));
-    EXPECT_LT(fp16, 0.02);
-    EXPECT_LT(bf16, 0.16);
+    EXPECT_LT(fp16, 0.02) << name;
+    EXPECT_LT(bf16, 0.16) << name;
   }
+}
+
+// The largest error of a product as long as Llama 3 8B's longest, over the root mean square of the
+// exact results.
+double product_error(Arithmetic arithmetic, ElementType type, const std::vector<float>& x) {
+  constexpr int32_t kOutputs = 64;
+  const auto inputs = static_cast<int32_t>(x.size());
+  const model::Tensor weights = to_elements(
+      type, traces::expand({traces::Distribution::kNormal, 2, 0.02F}, kOutputs * x.size()));
+  const std::vector<float> given = Projection(arithmetic, type, weights, inputs).product(x);
+  double worst = 0;
+  double squares = 0;
+  for (int32_t output = 0; output < kOutputs; ++output) {
+    double exact = 0;
+    for (int32_t i = 0; i < inputs; ++i)
+      exact += double{x[i]} * widen(type, weights[output * inputs + i]);
+    if (!std::isfinite(given[output])) return INFINITY;
+    worst = std::max(worst, std::abs(given[output] - exact));
+    squares += exact * exact;
+  }
+  return worst / std::sqrt(squares / kOutputs);
+}
+
+TEST(Transformer, RoundingItsActivationsCostsAProductMoreThanItsStepsDo) {
+  const std::vector<float> x = traces::expand({traces::Distribution::kNormal, 1}, 14'336);
+  const auto expect_below = [](const std::string& name, double error, double bound) {
+    RecordProperty(name, testing::PrintToString(error));
+    EXPECT_LT(error, bound) << name;
+  };
+  for (const auto& [name, type, bound] :
+       {std::tuple(std::string("fp16"), ElementType::kFp16, 1e-3),
+        std::tuple(std::string("bf16"), ElementType::kBf16, 8e-3)}) {
+    const std::vector<float> rounded = widen(type, to_elements(type, x));
+    expect_below(name + "_chains", product_error({}, type, x), 2e-6);
+    expect_below(name + "_hopper", product_error(kHopper16, type, x), bound);
+    expect_below(name + "_ampere", product_error(kAmpere16, type, x), bound);
+    expect_below(name + "_hopper_steps", product_error(kHopper16, type, rounded), 2e-4);
+    expect_below(name + "_ampere_steps", product_error(kAmpere16, type, rounded), 2e-4);
+  }
+}
+
+TEST(Transformer, AnActivationPastTheElementTypesRangeMakesItsRowInvalid) {
+  const auto status_under = [](Arithmetic arithmetic, ElementType type) {
+    const model::ModelConfig config{.attention = {.element = type}};
+    model::Weights weights = traces::seeded_weights(config, 1);
+    for (Element& weight : weights.layers[0].gate_up)
+      weight = to_element(type, 500 * widen(type, weight));
+    Sequence sequence({config, weights, arithmetic});
+    return sample(sequence.feed(1, Logits::kCompute).logits, {}, {}, 0).status;
+  };
+  EXPECT_EQ(status_under(kHopper16, ElementType::kFp16), model::RowStatus::kInvalid);
+  EXPECT_EQ(status_under(kHopper16, ElementType::kBf16), model::RowStatus::kOk);
+  EXPECT_EQ(status_under({model::Profile::kMma}, ElementType::kFp16), model::RowStatus::kOk);
 }
 
 TEST(Transformer, SkippingLogitsAndForkingChangeNothing) {

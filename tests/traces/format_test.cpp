@@ -48,9 +48,24 @@ Trace every_scenario_field() {
 Trace every_call_field() {
   const Recipe recipe{Distribution::kWide, 1, 2, 3, {{4, 0x7fc00000}}};
   const std::vector<AttentionRow> rows{{3, {4}, recipe, recipe, recipe}, {3, {1}}};
-  return {{},
+  return {{model::Profile::kMma16},
           {AttentionCall{kAttention, 4, 5, 6, rows, Recipe{}, 2, 7, 8, Dispatch::kSingleHead, 9},
            SamplingCall{7, {{recipe, kSampling, 1, ~0ULL, {2}, {3}}}, 4},
+           ProductCall{model::ElementType::kBf16,
+                       ProductSource::kGate,
+                       2,
+                       {1},
+                       16,
+                       7,
+                       3,
+                       4,
+                       true,
+                       0.5F,
+                       recipe,
+                       recipe,
+                       recipe,
+                       recipe,
+                       5},
            TransferCall{2, 3, {false, 4, 5}, {false, 6, 7}, 8, 9, true, 10, 11}}};
 }
 
@@ -116,6 +131,9 @@ TEST(Format, DefaultsAreFrozen) {
       {AttentionCall{{}, 16, 0, 0, {{0, {}, recipe}}, {}, 1, 0, 0, Dispatch::kAutomatic},
        R"("attention","rows":[{}])"},
       {SamplingCall{1, {{recipe, sampling, 0}}}, R"("sampling","vocabulary":1,"rows":[{}])"},
+      {ProductCall{
+           model::ElementType::kFp16, ProductSource::kElements, 1, {}, 8, 1, 0, 0, false, 1e-5F},
+       R"("product")"},
       {TransferCall{1, 1, {true, 0, 0}, {true, 0, 0}, 0, 0, false, 0}, R"("transfer")"}};
   for (const auto& [operation, text] : lines) {
     EXPECT_EQ(to_string(operation), "{\"op\":" + text + "}");
@@ -156,6 +174,10 @@ TEST(Format, RefusalsNameTheLineAndTheCause) {
       {attention + R"("beam_width":2,"rows":[{"length":1,"pages":[1]},{}]})", "one length"},
       {attention + R"("rows":[{"keys":{"overrides":[{"index":0,"bits":0}]}}]})",
        "element 0 of keys"},
+      {kCalls + R"({"op":"product","inputs":12})", "inputs must be a multiple of 8"},
+      {kCalls + R"({"op":"product","idle":[1]})", "an idle row is 1, but must be from 0 to 0"},
+      {kCalls + R"({"op":"product","outputs":4,"first_column":2,"columns":3})", "columns is 3"},
+      {kCalls + R"({"op":"product","inputs":65536,"outputs":65536})", "elements in weights"},
       {kCalls + R"({"op":"transfer","rows":99999,"row_bytes":99999})", "over the limit"},
       {kCalls + std::string(100'000, '['), ":2: nested deeper than 16 levels"},
       {kCalls + std::string(kMaxLineBytes + 1, 'x'), ":2: the line is longer than 16 MiB"}};

@@ -33,6 +33,7 @@ inline constexpr auto kOperationNames = std::to_array<std::string_view>({"admit"
                                                                          "attention",
                                                                          "dumped_attention",
                                                                          "sampling",
+                                                                         "product",
                                                                          "transfer",
                                                                          "paged",
                                                                          "merge"});
@@ -44,7 +45,7 @@ using Names = std::array<std::string_view, N>;
 // In the order of each enumeration.
 constexpr Names<2> names(model::ElementType) { return {"fp16", "bf16"}; }
 constexpr Names<3> names(model::CacheType) { return {"element", "int8", "fp8"}; }
-constexpr Names<2> names(model::Profile) { return {"fp32", "mma"}; }
+constexpr Names<3> names(model::Profile) { return {"fp32", "mma", "mma16"}; }
 constexpr Names<4> names(model::PositionScheme) {
   return {"rotary_half", "rotary_interleaved", "alibi", "learned"};
 }
@@ -53,6 +54,7 @@ constexpr auto names(sim::DeviceId) { return sim::device_names(); }
 constexpr Names<3> names(StreamPolicy) { return {"late", "seeded", "early"}; }
 constexpr Names<5> names(Distribution) { return {"uniform", "normal", "levels", "flat", "wide"}; }
 constexpr Names<3> names(Dispatch) { return {"automatic", "head_group", "single_head"}; }
+constexpr Names<3> names(ProductSource) { return {"elements", "norm", "gate"}; }
 constexpr Names<2> names(PagedKernel) { return {"attention", "append"}; }
 
 // Each `fields` takes a visitor with the members optional(name, member) and required(name, member).
@@ -315,6 +317,25 @@ template <Is<SamplingCall> T>
 void fields(auto& visit) {
   visit.required("vocabulary", &T::vocabulary);
   visit.required("rows", &T::rows);
+  visit.optional("recorded", &T::recorded);
+}
+
+template <Is<ProductCall> T>
+void fields(auto& visit) {
+  visit.optional("element", &T::element);
+  visit.optional("source", &T::source);
+  visit.optional("rows", &T::rows);
+  visit.optional("idle", &T::idle);
+  visit.optional("inputs", &T::inputs);
+  visit.optional("outputs", &T::outputs);
+  visit.optional("first_column", &T::first_column);
+  visit.optional("columns", &T::columns);
+  visit.optional("accumulate", &T::accumulate);
+  visit.optional("norm_epsilon", &T::norm_epsilon);
+  visit.optional("input", &T::input);
+  visit.optional("norm_weights", &T::norm_weights);
+  visit.optional("weights", &T::weights);
+  visit.optional("output", &T::output);
   visit.optional("recorded", &T::recorded);
 }
 

@@ -144,7 +144,7 @@ device::AttentionParams launch(const AttentionCall& call, const AttentionCase& a
       backend.info, config, {rows.count, capacity(cache), call.max_splits});
   const device::AttentionParams params{
       .config = config,
-      .profile = backend.arithmetic.profile,
+      .profile = attention_profile(backend.arithmetic.profile),
       .cache = cache,
       .rows = rows,
       .beams = upload_beams(attention, capacity(cache), bench),

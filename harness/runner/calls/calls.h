@@ -20,6 +20,7 @@ struct Digests {
 Digests run_call(const traces::AttentionCall& call, const Backend& backend, Judge& judge);
 Digests run_call(const traces::DumpedCall& dumped, const Backend& backend, Judge& judge);
 Digests run_call(const traces::SamplingCall& call, const Backend& backend, Judge& judge);
+Digests run_call(const traces::ProductCall& call, const Backend& backend, Judge& judge);
 Digests run_call(const traces::TransferCall& call, const Backend& backend, Judge& judge);
 
 // Holds the output that came with a dump, if one did, to fp64.

@@ -315,6 +315,7 @@ void run_scenario(traces::TraceSource& source, const Backend& backend, bool comp
 
   judge.reach(Situation::kScenario);
   judge.reach(Situation::kLongScenario, operations >= 20);
+  judge.reach(Situation::kScenarioInMma16, backend.arithmetic.profile == model::Profile::kMma16);
   judge.reach(Situation::kObserverOff, !scenario.engine.observe);
   judge.reach(Situation::kShardedVocabulary, backend.devices.size() > 1);
 }

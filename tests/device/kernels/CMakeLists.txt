@@ -1,6 +1,6 @@
 lockstep_test(kernels_test CUDA
   SOURCES attention_rig.cpp attention_test.cpp dispatch_test.cpp kernel_test.cpp layers_test.cpp
-          sampler_test.cpp
+          product_test.cpp sampler_test.cpp
   USES lockstep_kernels lockstep_reference lockstep_runtime lockstep_sim_control lockstep_traces)
 
 lockstep_test(kernel_code_test SLOW SOURCES code_test.cpp USES lockstep_sim_ptx)

@@ -61,6 +61,9 @@ TEST_F(Dispatcher, AModelGetsTensorCoresIfTheTableHasItsKernelAndTheFamilyIsKnow
   EXPECT_EQ(choose_profile(device, request).profile, Profile::kMma);
   EXPECT_EQ(choose_profile(device, request).fallback, "");
 
+  request.named = Profile::kMma16;
+  EXPECT_EQ(choose_profile(device, request).profile, Profile::kMma16);
+
   const ProfileChoice old = choose_profile({.architecture = 75}, request);
   EXPECT_EQ(old.profile, Profile::kFp32);
   EXPECT_NE(old.fallback.find("sm_75"), std::string::npos);

@@ -9,10 +9,13 @@
 
 namespace lockstep::device {
 
-void KernelTest::use_device(sim::DeviceId model) {
+void KernelTest::use_device(sim::control::Settings settings) {
   if (stream_) KernelTest::TearDown();
   if (sim::control::Simulator* simulator = sim::control::simulator()) {
-    simulator->reset({.schedule_seed = 1, .junk_seed = 2, .model = model, .strict = true});
+    settings.schedule_seed = 1;
+    settings.junk_seed = 2;
+    settings.strict = true;
+    simulator->reset(settings);
   }
   device = query_device();
   stream_.emplace();

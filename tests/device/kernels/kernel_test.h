@@ -51,7 +51,8 @@ class KernelTest : public testing::Test {
   void TearDown() override;
 
   // Frees every array. A real GPU stays what it is.
-  void use_device(sim::DeviceId model);
+  void use_device(sim::DeviceId model) { use_device({.model = model}); }
+  void use_device(sim::control::Settings settings);
 
  private:
   void* allocate(size_t size_bytes);

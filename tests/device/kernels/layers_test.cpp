@@ -6,6 +6,7 @@
 #include "device/kernels/attention.h"
 #include "device/kernels/position_tables.h"
 #include "kernel_test.h"
+#include "reference/layers.h"
 #include "reference/transformer.h"
 #include "traces/recipes.h"
 
@@ -77,7 +78,7 @@ class Layers : public KernelTest {
     params.output_stride = params.columns = params.weights.outputs;
     params.accumulate = params.output != nullptr;
     if (!params.accumulate) params.output = unwritten<float>(rows_ * params.columns);
-    launch_product(params, stream().get());
+    launch_product(device, params, stream().get());
     return params.output;
   }
 
@@ -139,8 +140,8 @@ TEST_F(Layers, ARangeOfColumnsHasTheBitsOfTheWholeAndTouchesNothingElse) {
     part.first_column = 37;
     part.columns = 70;
     part.output = output + 37;
-    launch_product(whole, stream().get());
-    launch_product(part, stream().get());
+    launch_product(device, whole, stream().get());
+    launch_product(device, part, stream().get());
 
     std::vector<float> wanted = download(whole.output, junk.size());
     for (size_t i = 0; i < junk.size(); ++i) {
@@ -148,7 +149,7 @@ TEST_F(Layers, ARangeOfColumnsHasTheBitsOfTheWholeAndTouchesNothingElse) {
     }
     EXPECT_EQ(bits_of(download(output, junk.size())), bits_of(wanted));
     part.columns = 114;
-    EXPECT_THROW(launch_product(part, stream().get()), std::invalid_argument);
+    EXPECT_THROW(launch_product(device, part, stream().get()), std::invalid_argument);
   }
 }
 
@@ -156,7 +157,8 @@ TEST_F(Layers, TheTiledProductTakesUnderThreeInstructionsForEachMultiplyAdd) {
   sim::control::Simulator* simulator = sim::control::simulator();
   if (simulator == nullptr) GTEST_SKIP() << "needs the simulator";
   constexpr int32_t kSize = 64;
-  launch_product({.weights = pack(model::Tensor(kSize * kSize), kSize),
+  launch_product(device,
+                 {.weights = pack(model::Tensor(kSize * kSize), kSize),
                   .input = upload(bell(1, kSize * kSize)),
                   .rows = kSize,
                   .columns = kSize,
@@ -170,19 +172,40 @@ TEST_F(Layers, TheTiledProductTakesUnderThreeInstructionsForEachMultiplyAdd) {
   EXPECT_LT(each, 3);
 }
 
-TEST_F(Layers, IdleRowsBecomeZerosAndTheNormCanGather) {
+TEST_F(Layers, AnIdleRowIsEmbeddedAsZerosAndThenLeftAlone) {
   const model::Tensor ones = reference::to_elements(ElementType::kFp16, std::vector(8, 1.0F));
+  const int32_t* positions = upload<int32_t>({-1, 3});
   auto* embedded = unwritten<float>(16);
-  launch_embedding(
-      {pack(ones, 8), {}, upload<int32_t>({1 << 30, 0}), upload<int32_t>({-1, 3}), 2, embedded},
-      stream().get());
-  auto* normed = unwritten<float>(16);
-  launch_norm(
-      {embedded, upload<int32_t>({1, -1}), upload(ones), ElementType::kFp16, 3, 2, 8, normed},
-      stream().get());
+  launch_embedding({pack(ones, 8), {}, upload<int32_t>({1 << 30, 0}), positions, 2, embedded},
+                   stream().get());
+  float* normed = upload(std::vector(16, 7.0F));
+  launch_norm({embedded, positions, upload(ones), ElementType::kFp16, 3, 2, 8, normed},
+              stream().get());
+  float* gated = upload(std::vector(16, 7.0F));
+  launch_gate({.gate_up = upload(std::vector(32, 0.0F)),
+               .rows = 2,
+               .width = 8,
+               .output = gated,
+               .positions = positions},
+              stream().get());
   EXPECT_EQ(download(embedded, 8), std::vector(8, 0.0F));
-  EXPECT_EQ(download(normed, 8), std::vector(8, 0.5F));
-  EXPECT_EQ(download(normed + 8, 8), std::vector(8, 0.0F));
+  EXPECT_EQ(download(normed, 8), std::vector(8, 7.0F));
+  EXPECT_EQ(download(normed + 8, 8), std::vector(8, 0.5F));
+  EXPECT_EQ(download(gated, 8), std::vector(8, 7.0F));
+  EXPECT_EQ(download(gated + 8, 8), std::vector(8, 0.0F));
+}
+
+TEST_F(Layers, ANormHasTheReferencesBitsAtAnyWidth) {
+  for (const int32_t width : {8, 120, 264, 4096, kNormSlab, kNormSlab + 8, model::kMaxWidth}) {
+    const std::vector<float> x = traces::expand({traces::Distribution::kWide, 1}, width);
+    const model::Tensor weight = reference::to_elements(ElementType::kBf16, bell(2, width));
+    auto* output = unwritten<float>(width);
+    launch_norm({upload(x), nullptr, upload(weight), ElementType::kBf16, 1e-6F, 1, width, output},
+                stream().get());
+    ASSERT_EQ(bits_of(download(output, width)),
+              bits_of(reference::norm(x, reference::widen(ElementType::kBf16, weight), 1e-6F)))
+        << width;
+  }
 }
 
 TEST_F(Layers, TheGateSaturatesAtBothEnds) {

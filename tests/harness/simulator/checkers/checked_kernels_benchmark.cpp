@@ -120,7 +120,8 @@ void product(benchmark::State& state) {
                              .output = floats(static_cast<size_t>(rows) * outputs),
                              .output_stride = outputs,
                              .accumulate = true};
-  measure(state, [&] { launch_product(params, nullptr); });
+  const DeviceInfo device = query_device();
+  measure(state, [&] { launch_product(device, params, nullptr); });
 }
 BENCHMARK(product)
     ->ArgNames({"rows", "inputs", "outputs"})

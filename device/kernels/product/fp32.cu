@@ -1,11 +1,14 @@
+// The product as chains of fp32 fused multiply-adds. The number of live rows decides which of two
+// kernels does the work, and the other's blocks leave at once.
 #include <algorithm>
 
 #include "device/kernels/cuda_error.h"
 #include "device/kernels/math.cuh"
 #include "device/kernels/packed_matrix.cuh"
-#include "device/kernels/product.h"
+#include "device/kernels/product/plan.h"
+#include "device/kernels/product/rows.cuh"
 
-namespace lockstep::device {
+namespace lockstep::device::product {
 namespace {
 
 constexpr int kChunk = 64;
@@ -24,8 +27,8 @@ using RowSums = float[kFewRows][kWarpSize];
 
 // Keeps one chunk of a column's weights in registers, and chains it with each row in turn.
 template <ElementType kElement, typename Input>
-__device__ void chain_chunk(const ProductParams& p, const Input* input, int rows, int column,
-                            int chunk, RowSums& sums) {
+__device__ void chain_chunk(const ProductParams& p, const Input* input, int first_row, int rows,
+                            int column, int chunk, RowSums& sums) {
   const int runs = p.weights.inputs / kRun - chunk * kChunkRuns;
   const uint16_t* source = matrix_run(p.weights, p.first_column + column, chunk * kChunkRuns);
   Vector<uint32_t, kRun / 2> packed[kChunkRuns] = {};
@@ -39,12 +42,13 @@ __device__ void chain_chunk(const ProductParams& p, const Input* input, int rows
 
   input += chunk * kChunk;
 #pragma unroll 1
-  for (int row = 0; row < rows; ++row, input += p.weights.inputs) {
+  for (int row = 0; row < rows; ++row) {
+    const Input* terms = input + live_row(p, first_row + row) * p.weights.inputs;
     float sum = 0.0F;
 #pragma unroll
     for (int run = 0; run < kChunkRuns; ++run) {
       if (run >= runs) break;
-      sum = chain_run(load_wide<kRun>(kElement, input + run * kRun), weights[run], sum);
+      sum = chain_run(load_wide<kRun>(kElement, terms + run * kRun), weights[run], sum);
     }
     sums[row][lane_index()] = sum;
   }
@@ -58,14 +62,15 @@ __global__ void __launch_bounds__(kFewRowWarps* kWarpSize, 2)
   const int lane = lane_index();
   const int column = blockIdx.x * kWarpSize + lane;
   const int first_row = blockIdx.y * kFewRows;
-  const int rows = column < p.columns ? min(kFewRows, p.rows - first_row) : 0;
+  const int live = live_count(p);
+  if (live > kMostFewRows || first_row >= live) return;
+  const int rows = column < p.columns ? min(kFewRows, live - first_row) : 0;
   const int chunks = (p.weights.inputs + kChunk - 1) / kChunk;
-  input += int64_t{first_row} * p.weights.inputs;
 
   for (int first_chunk = 0; first_chunk < chunks; first_chunk += warp_count()) {
     const int busy_warps = min(warp_count(), chunks - first_chunk);
     if (warp_index() < busy_warps && rows > 0) {
-      chain_chunk<kElement>(p, input, rows, column, first_chunk + warp_index(),
+      chain_chunk<kElement>(p, input, first_row, rows, column, first_chunk + warp_index(),
                             chunk_sums[warp_index()]);
     }
     __syncthreads();
@@ -75,7 +80,9 @@ __global__ void __launch_bounds__(kFewRowWarps* kWarpSize, 2)
 #pragma unroll 1
       for (int warp = 0; warp < busy_warps; ++warp) total += chunk_sums[warp][row][lane];
       totals[row][lane] = total;
-      if (first_chunk + busy_warps == chunks) store_total(p, first_row + row, column, total);
+      if (first_chunk + busy_warps == chunks) {
+        store_total(p, live_row(p, first_row + row), column, total);
+      }
     }
     __syncthreads();
   }
@@ -93,16 +100,30 @@ struct alignas(16) StagedChunk {
   float weights[kChunk][kTile];
 };
 
-// Rows and columns past the edge repeat the last one. Their results are never stored.
+constexpr int kStagePasses = kTile * kChunkRuns / kTileThreads;
+
+// The rows that this thread stages. Rows and columns past the edge repeat the last one, and their
+// results are never stored.
+__device__ Vector<int32_t, kStagePasses> staged_rows(const ProductParams& p, int live) {
+  Vector<int32_t, kStagePasses> rows;
+#pragma unroll
+  for (int pass = 0; pass < kStagePasses; ++pass) {
+    const int index = blockIdx.x * kTile + (pass * kTileThreads + threadIdx.x) / kChunkRuns;
+    rows.at[pass] = live_row(p, min(index, live - 1));
+  }
+  return rows;
+}
+
 template <ElementType kElement, typename Input>
-__device__ void stage_chunk(const ProductParams& p, const Input* input, int first_run, int runs,
+__device__ void stage_chunk(const ProductParams& p, const Input* input,
+                            const Vector<int32_t, kStagePasses>& rows, int first_run, int runs,
                             StagedChunk& staged) {
 #pragma unroll
-  for (int pass = 0; pass < kTile * kChunkRuns / kTileThreads; ++pass) {
+  for (int pass = 0; pass < kStagePasses; ++pass) {
     const unsigned piece = pass * kTileThreads + threadIdx.x;
     if (const int run = piece % kChunkRuns; run < runs) {
-      const int64_t row = min(blockIdx.x * kTile + piece / kChunkRuns, p.rows - 1U);
-      const Input* source = input + row * p.weights.inputs + (first_run + run) * kRun;
+      const Input* source =
+          input + int64_t{rows.at[pass]} * p.weights.inputs + (first_run + run) * kRun;
       store_vector(&staged.inputs[piece / kChunkRuns][run * kRun],
                    load_wide<kRun>(kElement, source));
     }
@@ -147,6 +168,9 @@ template <ElementType kElement, typename Input>
 __global__ void __launch_bounds__(kTileThreads)
     tiled_product(const ProductParams p, const Input* __restrict__ input) {
   __shared__ StagedChunk staged;
+  const int live = live_count(p);
+  if (live <= kMostFewRows || static_cast<int>(blockIdx.x) * kTile >= live) return;
+  const auto rows = staged_rows(p, live);
   const int patch_row = threadIdx.x / kPatchesAcross * kPatch;
   const int patch_column = threadIdx.x % kPatchesAcross * kPatch;
   const int row = blockIdx.x * kTile + patch_row;
@@ -156,39 +180,40 @@ __global__ void __launch_bounds__(kTileThreads)
   float totals[kPatch][kPatch] = {};
   for (int first_run = 0; first_run < all_runs; first_run += kChunkRuns) {
     const int runs = min(kChunkRuns, all_runs - first_run);
-    stage_chunk<kElement>(p, input, first_run, runs, staged);
+    stage_chunk<kElement>(p, input, rows, first_run, runs, staged);
     __syncthreads();
-    if (row < p.rows && column < p.columns)
-      add_chunk(staged, runs, patch_row, patch_column, totals);
+    if (row < live && column < p.columns) add_chunk(staged, runs, patch_row, patch_column, totals);
     __syncthreads();
   }
 #pragma unroll
   for (int r = 0; r < kPatch; ++r) {
-    if (row + r >= p.rows) break;
+    if (row + r >= live) break;
+    const int64_t output_row = live_row(p, row + r);
 #pragma unroll
     for (int c = 0; c < kPatch; ++c) {
-      if (column + c < p.columns) store_total(p, row + r, column + c, totals[r][c]);
+      if (column + c < p.columns) store_total(p, output_row, column + c, totals[r][c]);
     }
   }
 }
 
 template <ElementType kElement, typename Input>
 void launch_typed(const ProductParams& p, const Input* input, cudaStream_t stream) {
-  if (p.rows <= 2 * kFewRows) {
-    const dim3 grid(divide_up(p.columns, kWarpSize), divide_up(p.rows, kFewRows));
+  if (p.rows <= kMostFewRows || p.live_list != nullptr) {
+    const dim3 grid(divide_up(p.columns, kWarpSize),
+                    divide_up(std::min(p.rows, kMostFewRows), kFewRows));
     const int warps = std::min(kFewRowWarps, divide_up(p.weights.inputs, kChunk));
     few_row_product<kElement><<<grid, warps * kWarpSize, 0, stream>>>(p, input);
-  } else {
+    check(cudaGetLastError(), "launching the matrix product");
+  }
+  if (p.rows > kMostFewRows) {
     const dim3 grid(divide_up(p.rows, kTile), divide_up(p.columns, kTile));
     tiled_product<kElement><<<grid, kTileThreads, 0, stream>>>(p, input);
+    check(cudaGetLastError(), "launching the matrix product");
   }
-  check(cudaGetLastError(), "launching the matrix product");
 }
 
 template <typename Input>
 void launch_for_input(const ProductParams& p, const Input* input, cudaStream_t stream) {
-  require(is_vector_aligned(input) && is_vector_aligned(p.weights.data),
-          "a product's operands must be aligned to 16 bytes");
   if (p.weights.element == ElementType::kFp16) {
     launch_typed<ElementType::kFp16>(p, input, stream);
   } else {
@@ -198,16 +223,7 @@ void launch_for_input(const ProductParams& p, const Input* input, cudaStream_t s
 
 }  // namespace
 
-void launch_product(const ProductParams& params, cudaStream_t stream) {
-  if (params.rows == 0 || params.columns == 0) return;
-  require(params.weights.inputs > 0 && params.weights.inputs % kRun == 0,
-          "a matrix's inputs must be a multiple of 8");
-  require(params.first_column >= 0 && params.columns > 0 &&
-              params.columns <= params.weights.outputs - params.first_column,
-          "a product's columns must lie within its matrix");
-  require(params.output_stride >= params.columns, "a product's output rows must not overlap");
-  require((params.input == nullptr) != (params.element_input == nullptr),
-          "a product takes exactly one input");
+void launch_fp32(const ProductParams& params, cudaStream_t stream) {
   if (params.input != nullptr) {
     launch_for_input(params, params.input, stream);
   } else {
@@ -215,4 +231,4 @@ void launch_product(const ProductParams& params, cudaStream_t stream) {
   }
 }
 
-}  // namespace lockstep::device
+}  // namespace lockstep::device::product

@@ -1,0 +1,27 @@
+// Copies from global to shared memory that do not pass through registers.
+#pragma once
+
+#include <cstdint>
+
+namespace lockstep::device {
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Writes 16 bytes: the source's, or zeros without reading it.
+__device__ inline void copy_async(uint32_t destination, const void* source, bool read) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination),
+               "l"(__cvta_generic_to_global(source)), "r"(read ? 16 : 0)
+               : "memory");
+}
+
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// For all of this thread's groups but the newest kInFlight.
+template <int kInFlight>
+__device__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kInFlight) : "memory");
+}
+
+}  // namespace lockstep::device
