@@ -92,9 +92,29 @@ traces::Trace sampling_trace(int32_t vocabulary, int32_t rows, bool greedy) {
   return trace;
 }
 
+// Top-p alone, on rows that several blocks share.
+traces::Trace spread_top_p_trace() {
+  const int32_t vocabulary = near_an_edge({4096, 4224, 8192}, 4097, 9000);
+  traces::Trace trace = sampling_trace(vocabulary, between(1, 3), /*greedy=*/false);
+  for (traces::SamplingRow& row : std::get<traces::SamplingCall>(trace.operations[0]).rows) {
+    row.sampling.top_k = one_of({0, 0, vocabulary});
+    if (row.sampling.temperature == 0) row.sampling.temperature = 1;
+    if (row.sampling.top_p == 1) row.sampling.top_p = between(0.05F, 0.999F);
+    if (chance(85)) continue;
+    // One token has all but 2^-20 of the weight, and the cut lies among those 2^32 times lighter.
+    row.logits = {.seed = any_bits(), .scale = 0.5F};
+    row.logits.overrides = {
+        {static_cast<uint64_t>(any_token(vocabulary)), std::bit_cast<uint32_t>(23.0F)}};
+    row.sampling = {.top_p = 0.99999994F, .seed = 0};
+    row.draw = ~uint64_t{0} - (any_bits() >> 22);
+  }
+  return trace;
+}
+
 }  // namespace
 
 traces::Trace sampling_call(uint64_t ordinal) {
+  if (ordinal % 8 == 5) return spread_top_p_trace();
   const int32_t most = one_of({70, 1100, 5000});
   const int32_t vocabulary =
       ordinal < 3 ? static_cast<int32_t>(ordinal) + 1

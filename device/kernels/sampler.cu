@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "device/kernels/cuda_error.h"
-#include "device/kernels/sampler_select.cuh"
+#include "device/kernels/sampler_top_p.cuh"
 
 namespace lockstep::device {
 namespace {
@@ -14,6 +14,7 @@ using model::RowStatus;
 constexpr int kWarpSegments = 8;
 constexpr int kSummaryWarps = 4;
 constexpr int kMaxSelectWarps = 16;
+static_assert(kSliceTokens == kSummaryWarps * kWarpSegments * kSegmentTokens);
 
 __device__ bool is_live(const SamplerArguments& a, int row) {
   return a.positions == nullptr || a.positions[row] >= 0;
@@ -27,22 +28,19 @@ __device__ bool is_needed(const SamplerArguments& a, int row, View view) {
   return is_live(a, row) && (view == View::kPenalised || a.logprobs.wanted[row] >= 0);
 }
 
+// After a top-k, few segments are left to read, and one block does the rest.
+__device__ bool spreads_top_p(const SamplerArguments& a, int row, View view) {
+  if (a.top_p_states == nullptr || view == View::kRaw || is_greedy(a, row)) return false;
+  const int top_k = a.filters.top_k[row];
+  return (top_k == 0 || top_k >= a.vocabulary) && a.filters.top_p[row] < 1.0F;
+}
+
 __device__ RowStatus status_of(uint32_t top_level) {
   if (top_level == kNanLevel || top_level == kMinusInfiniteLevel) return RowStatus::kInvalid;
   return top_level == kInfiniteLevel ? RowStatus::kInfinite : RowStatus::kOk;
 }
 
 // ---- Summaries. The grid is (rows, slices of a row, views). ----
-
-template <typename Visit>
-__device__ void for_each_segment_of_slice(const SamplerRow& row, const Visit& visit) {
-  const int step = gridDim.y * warp_count();
-#pragma unroll 1
-  for (int segment = blockIdx.y * warp_count() + warp_index(); segment < row.segments();
-       segment += step) {
-    visit(segment);
-  }
-}
 
 __global__ void find_segment_maxima(const __grid_constant__ SamplerArguments a) {
   const auto view = static_cast<View>(blockIdx.z);
@@ -54,6 +52,7 @@ __global__ void find_segment_maxima(const __grid_constant__ SamplerArguments a) 
     maximum = __reduce_max_sync(kAllLanes, maximum);
     if (lane_index() == 0) row.maxima()[segment] = maximum;
   });
+  if (spreads_top_p(a, blockIdx.x, view)) SpreadTopP(a, blockIdx.x, row).clear();
 }
 
 // Every slice needs the row's maximum, so its warps share the reading.
@@ -75,10 +74,19 @@ __global__ void weigh_segments(const __grid_constant__ SamplerArguments a) {
   const uint32_t top_level = find_top_level(row);
   if (status_of(top_level) == RowStatus::kInvalid) return;
   const Weigher weigher = row.weigher(top_level);
+  if (spreads_top_p(a, blockIdx.x, view)) return SpreadTopP(a, blockIdx.x, row).fill_bins(weigher);
   for_each_segment_of_slice(row, [&](int segment) {
     const uint64_t weight = warp_sum(lane_sum(kept_weights(row, segment, weigher, kLeastRank)));
     if (lane_index() == 0) row.weights()[segment] = weight;
   });
+}
+
+__global__ void mark_top_p_candidates(const __grid_constant__ SamplerArguments a) {
+  if (!is_live(a, blockIdx.x) || !spreads_top_p(a, blockIdx.x, View::kPenalised)) return;
+  const SamplerRow row(a, blockIdx.x, View::kPenalised);
+  const uint32_t top_level = find_top_level(row);
+  if (status_of(top_level) == RowStatus::kInvalid) return;
+  SpreadTopP(a, blockIdx.x, row).mark_candidates(row.weigher(top_level));
 }
 
 // ---- Selection. The grid is the rows. ----
@@ -119,11 +127,6 @@ __device__ void reweigh(const RankedRow& ranked, const Weigher& weigher, uint64_
     if (lane_index() == 0) weights[segment] = weight;
   }
   __syncthreads();
-}
-
-__device__ uint64_t top_p_target(uint64_t total, float top_p) {
-  const uint64_t fraction = __float2ull_rd(top_p * 0x1p32F);
-  return max(uint64_t{1}, static_cast<uint64_t>(__umul64hi(total, fraction << 32)));
 }
 
 // A rank below which no token weighs more than `weight`, which must be less than the unit. Weights
@@ -189,7 +192,9 @@ __device__ int choose_token(const SamplerArguments& a, int index, const RankedRo
   __syncthreads();
   const Weigher weigher = row.weigher(ranked.top_level);
   const uint64_t cut =
-      filter(ranked, weigher, a.filters.top_k[index], a.filters.top_p[index], weights);
+      spreads_top_p(a, index, View::kPenalised)
+          ? SpreadTopP(a, index, row).cut(weigher, weights)
+          : filter(ranked, weigher, a.filters.top_k[index], a.filters.top_p[index], weights);
   return warp_index() == 0 ? draw_token(row, weigher, cut, weights, a.filters.draws[index]) : 0;
 }
 
@@ -272,10 +277,32 @@ size_t summary_count(int32_t rows, int32_t vocabulary) {
 
 constexpr size_t kSummaryBytes = sizeof(uint64_t) + sizeof(uint32_t);
 
+// The workspace starts with these.
+size_t top_p_bytes(int32_t rows, int32_t vocabulary) {
+  if (vocabulary <= kSliceTokens) return 0;
+  return rows * (sizeof(TopPState) + divide_up(vocabulary, kSegmentTokens) * sizeof(CandidateMask));
+}
+
+SamplerArguments lay_out_workspace(const SamplerParams& params) {
+  SamplerArguments arguments{params};
+  arguments.segments = divide_up(params.vocabulary, kSegmentTokens);
+  const size_t skipped = top_p_bytes(params.rows, params.vocabulary);
+  if (skipped > 0) {
+    arguments.top_p_states = static_cast<TopPState*>(params.workspace);
+    arguments.candidates = reinterpret_cast<CandidateMask*>(arguments.top_p_states + params.rows);
+  }
+  arguments.segment_weights = static_cast<uint64_t*>(params.workspace) + skipped / sizeof(uint64_t);
+  arguments.segment_maxima = reinterpret_cast<uint32_t*>(
+      arguments.segment_weights + summary_count(params.rows, params.vocabulary));
+  return arguments;
+}
+
 }  // namespace
 
 size_t sampler_workspace_bytes(int32_t rows, int32_t vocabulary) {
-  return divide_up(summary_count(rows, vocabulary) * kSummaryBytes, size_t{128}) * 128;
+  const size_t bytes =
+      top_p_bytes(rows, vocabulary) + summary_count(rows, vocabulary) * kSummaryBytes;
+  return divide_up(bytes, size_t{128}) * 128;
 }
 
 void launch_sampler(const SamplerParams& params, cudaStream_t stream) {
@@ -285,12 +312,7 @@ void launch_sampler(const SamplerParams& params, cudaStream_t stream) {
   require(params.workspace != nullptr && is_vector_aligned(params.workspace),
           "the sampler needs a workspace, aligned to 16 bytes");
 
-  SamplerArguments arguments{params};
-  arguments.segments = divide_up(params.vocabulary, kSegmentTokens);
-  arguments.segment_weights = static_cast<uint64_t*>(params.workspace);
-  arguments.segment_maxima = reinterpret_cast<uint32_t*>(
-      arguments.segment_weights + summary_count(params.rows, params.vocabulary));
-
+  const SamplerArguments arguments = lay_out_workspace(params);
   const bool logprobs = params.logprobs.wanted != nullptr;
   const int warps = divide_up(arguments.segments, kWarpSegments);
   const dim3 slices(params.rows, divide_up(warps, kSummaryWarps), logprobs ? 2 : 1);
@@ -303,6 +325,10 @@ void launch_sampler(const SamplerParams& params, cudaStream_t stream) {
   if (params.filters.top_k != nullptr || logprobs) {
     weigh_segments<<<slices, slice_threads, 0, stream>>>(arguments);
     check(cudaGetLastError(), "launching the sampler's weights");
+  }
+  if (params.filters.top_k != nullptr && arguments.top_p_states != nullptr) {
+    mark_top_p_candidates<<<dim3(slices.x, slices.y), slice_threads, 0, stream>>>(arguments);
+    check(cudaGetLastError(), "launching the sampler's candidates");
   }
   select_tokens<<<params.rows, select_threads, shared_bytes, stream>>>(arguments);
   check(cudaGetLastError(), "launching the sampler's selection");

@@ -62,6 +62,9 @@ struct SamplerParams {
   void* workspace = nullptr;             // sampler_workspace_bytes(); it may hold anything.
 };
 
+// What one block summarises. The top-p of a longer row is spread over its blocks.
+inline constexpr int32_t kSliceTokens = 4096;
+
 size_t sampler_workspace_bytes(int32_t rows, int32_t vocabulary);
 
 void launch_sampler(const SamplerParams& params, cudaStream_t stream);

@@ -53,9 +53,13 @@ struct Weigher {
     return logit == maximum ? 0.0F : logit - maximum;
   }
 
-  __device__ uint64_t operator()(uint32_t level) const {
+  [[nodiscard]] __device__ float exponent(uint32_t level) const {
     const float logit = logit_of(level);
-    const float x = logit == maximum ? 0.0F : (logit - maximum) * scale;
+    return logit == maximum ? 0.0F : (logit - maximum) * scale;
+  }
+
+  __device__ uint64_t operator()(uint32_t level) const {
+    const float x = exponent(level);
     const uint64_t weight = __float2ull_rn(kUnitWeight * bounded_exp2(x));
     return weight >= least ? weight : 0;
   }
@@ -64,10 +68,15 @@ struct Weigher {
 // The draw uses the penalised logits. Logprobs use the raw ones, which get summaries of their own.
 enum class View : uint8_t { kPenalised, kRaw };
 
+struct TopPState;
+struct CandidateMask;
+
 struct SamplerArguments : SamplerParams {
   int32_t segments = 0;
   uint32_t* segment_maxima = nullptr;   // [rows, 2 views, segments], as levels.
   uint64_t* segment_weights = nullptr;  // Likewise.
+  TopPState* top_p_states = nullptr;    // [rows]; null if the vocabulary is too small to spread.
+  CandidateMask* candidates = nullptr;  // [rows, segments]
 };
 
 class SamplerRow {
@@ -117,6 +126,10 @@ class SamplerRow {
     return levels;
   }
 
+  [[nodiscard]] __device__ uint32_t level(int id) const {
+    return level_of(counts_ == nullptr ? logits_[id] : penalise(logits_[id], counts_[id]));
+  }
+
  private:
   [[nodiscard]] __device__ int64_t slot() const {
     return (int64_t{2} * row_ + static_cast<int>(view_)) * segments();
@@ -152,6 +165,17 @@ class SamplerRow {
   float frequency_ = 0;
   float presence_ = 0;
 };
+
+// The blocks that share a row are its slices, numbered by blockIdx.y. Each warp calls this.
+template <typename Visit>
+__device__ void for_each_segment_of_slice(const SamplerRow& row, const Visit& visit) {
+  const int step = gridDim.y * warp_count();
+#pragma unroll 1
+  for (int segment = blockIdx.y * warp_count() + warp_index(); segment < row.segments();
+       segment += step) {
+    visit(segment);
+  }
+}
 
 // The weights of this lane's tokens in a segment. Those ranked below `cut` weigh nothing.
 __device__ inline Vector<uint64_t, kLaneTokens> kept_weights(const SamplerRow& row, int segment,
@@ -189,7 +213,8 @@ __device__ inline uint32_t maximum_of(const uint32_t* levels, int count) {
   return __reduce_max_sync(kAllLanes, maximum);
 }
 
-__device__ inline uint64_t sum_of(const uint64_t* weights, int count) {
+template <typename T>
+__device__ uint64_t sum_of(const T* weights, int count) {
   uint64_t sum = 0;
   for (int i = lane_index(); i < count; i += kWarpSize) sum += weights[i];
   return warp_sum(sum);

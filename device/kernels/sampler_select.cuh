@@ -24,22 +24,39 @@ __device__ inline Crossing cross_lanes(uint64_t value, uint64_t limit) {
   return {lane, __shfl_sync(kAllLanes, running - value, lane)};
 }
 
-// The same over an array, by one warp. Like the selection below, it ends even if a caller's race
-// changes the logits between passes: a wrong token is easier to debug than a hung device.
+// The same over an array, by one warp: first over a share for each lane, then within that share.
+// Like the selection below, it ends even if a caller's race changes the logits between passes: a
+// wrong token is easier to debug than a hung device.
 template <typename T>
 __device__ Crossing cross_array(const T* values, int count, uint64_t limit) {
-  uint64_t before = 0;
-  for (int first = 0;; first += kWarpSize) {
-    const int index = first + lane_index();
-    const uint64_t value = index < count ? values[index] : 0;
-    const uint64_t after = before + warp_sum(value);
-    if (after > limit || first + kWarpSize >= count) {
-      const Crossing crossing = cross_lanes(value, limit - before);
-      return {min(first + crossing.index, count - 1), before + crossing.before};
-    }
-    before = after;
+  Crossing found = {0, 0};
+  for (int span = count; span > 1;) {
+    const int share = (span + kWarpSize - 1) / kWarpSize | 1;  // An odd stride meets every bank.
+    const int first = found.index + lane_index() * share;
+    const int end = min(first + share, min(found.index + span, count));
+    uint64_t sum = 0;
+    for (int i = first; i < end; ++i) sum += values[i];
+    const Crossing lane = cross_lanes(sum, limit - found.before);
+    found = {min(found.index + lane.index * share, count - 1), found.before + lane.before};
+    span = share;
   }
+  return found;
 }
+
+// In shared memory, an atomic of 64 bits is a loop of compare-and-swaps, and two of 32 bits are
+// not. Whichever addition wraps the low half carries for it, so the sum is exact once all are done.
+struct alignas(8) SharedSum {
+  uint32_t low;
+  uint32_t high;
+
+  __device__ void add(uint64_t value) {
+    const uint32_t before = atomicAdd(&low, static_cast<uint32_t>(value));
+    if (const uint32_t rest = (value + before) >> 32; rest != 0) atomicAdd(&high, rest);
+  }
+
+  // NOLINTNEXTLINE(google-explicit-constructor): it stands in for the integer.
+  __device__ operator uint64_t() const { return uint64_t{high} << 32 | low; }
+};
 
 // Inclusive at both ends.
 struct RankRange {
@@ -55,7 +72,7 @@ inline constexpr int kBins = 1 << kDigitBits;
 
 // Shared memory for one radix selection at a time. Bin 0 holds the best ranks.
 struct Histogram {
-  unsigned long long weights[kBins];  // The type that atomicAdd takes.
+  SharedSum weights[kBins];
   uint32_t counts[kBins];
   Crossing crossing;
   bool settled;
@@ -72,13 +89,13 @@ __device__ uint64_t radix_select(Histogram& histogram, RankRange range, uint64_t
         max(0, 64 - __clzll(static_cast<int64_t>(range.high - range.low)) - kDigitBits);
     for (unsigned bin = threadIdx.x; bin < kBins; bin += blockDim.x) {
       histogram.counts[bin] = 0;
-      if constexpr (kWeighted) histogram.weights[bin] = 0;
+      if constexpr (kWeighted) histogram.weights[bin] = {};
     }
     __syncthreads();
     visit(range, [&](uint64_t rank, uint64_t weight) {
       const auto bin = static_cast<uint32_t>((range.high - rank) >> shift);
       atomicAdd(&histogram.counts[bin], 1);
-      if constexpr (kWeighted) atomicAdd(&histogram.weights[bin], weight);
+      if constexpr (kWeighted) histogram.weights[bin].add(weight);
     });
     __syncthreads();
     if (warp_index() == 0) {

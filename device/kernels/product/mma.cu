@@ -163,22 +163,43 @@ class WarpSums {
     }
   }
 
-  // Every residual is loaded before anything is stored, so that the loads can overlap.
-  __device__ void store(const ProductParams& p) {
-    if (p.accumulate)
-      for_each_output(p, [](float& sum, const float& output) { sum = output + sum; });
-    for_each_output(p, [](const float& sum, float& output) { output = sum; });
+  // The residuals of a batch of rows are all asked for before any is used, so their loads overlap.
+  __device__ void store(const ProductParams& p) const {
+    LaneRows rows;
+#pragma unroll
+    for (int index = 0; index < kLaneRows; ++index) {
+      rows[index] = live_row(p, tile_.first_row + min(lane_row(index), tile_.rows - 1));
+    }
+#pragma unroll
+    for (int first = 0; first < kLaneRows; first += kBatchRows) {
+      float residuals[kBatchRows * 2 * kStrips] = {};
+      if (p.accumulate) {
+        for_each_in_batch(p, rows, first,
+                          [&](int n, float, const float& output) { residuals[n] = output; });
+      }
+      for_each_in_batch(p, rows, first, [&](int n, float sum, float& output) {
+        output = p.accumulate ? residuals[n] + sum : sum;
+      });
+    }
   }
 
  private:
   static constexpr int kStrips = Tile::kColumns / kWarpsAcross / kStripColumns;
   static constexpr int kGroups = Tile::kRows / kWarpsDown / kGroupRows;
+  static constexpr int kLaneRows = 2 * kGroups;
+  static constexpr int kBatchRows = std::min(kLaneRows, 16 / kStrips);
+  using LaneRows = int32_t[kLaneRows];
 
   static __device__ int first_column() {
     return warp_index() % kWarpsAcross * kStrips * kStripColumns;
   }
   static __device__ int first_row(int group) {
     return (group * kWarpsDown + warp_index() / kWarpsAcross) * kGroupRows;
+  }
+
+  // A lane's sums are of two neighbouring rows in each group.
+  static __device__ int lane_row(int index) {
+    return first_row(index / 2) + lane_index() % 4 * 2 + index % 2;
   }
 
   __device__ void take_two_steps(uint32_t stage, int run) {
@@ -206,20 +227,21 @@ class WarpSums {
 
   // Eight lanes have eight neighbouring columns of a row, which make a whole sector.
   template <typename Visit>
-  __device__ void for_each_output(const ProductParams& p, const Visit& visit) {
+  __device__ void for_each_in_batch(const ProductParams& p, const LaneRows& rows, int first,
+                                    const Visit& visit) const {
     const int column = tile_.first_column + first_column() + lane_index() / 4;
 #pragma unroll
-    for (int index = 0; index < 2 * kGroups; ++index) {
-      const int row = first_row(index / 2) + lane_index() % 4 * 2 + index % 2;
-      if (row >= tile_.rows) continue;
-      float* output = p.output + live_row(p, tile_.first_row + row) * p.output_stride + column;
+    for (int index = first; index < first + kBatchRows; ++index) {
+      if (lane_row(index) >= tile_.rows) continue;
+      float* output = p.output + rows[index] * p.output_stride + column;
 #pragma unroll
       for (int strip = 0; strip < kStrips; ++strip) {
-        float4& sums = sums_[index / 2][strip];
+        const float4& sums = sums_[index / 2][strip];
+        const int n = ((index - first) * kStrips + strip) * 2;
         const int low = strip * kStripColumns;
         const int high = low + kStripColumns / 2;
-        if (column + low < p.columns) visit(index % 2 == 0 ? sums.x : sums.y, output[low]);
-        if (column + high < p.columns) visit(index % 2 == 0 ? sums.z : sums.w, output[high]);
+        if (column + low < p.columns) visit(n, index % 2 == 0 ? sums.x : sums.y, output[low]);
+        if (column + high < p.columns) visit(n + 1, index % 2 == 0 ? sums.z : sums.w, output[high]);
       }
     }
   }

@@ -109,6 +109,14 @@ model::Sample expected_sample(std::span<const float> logits, const model::Sampli
   judge.reach(Situation::kOneTokenVocabulary, logits.size() == 1);
   judge.reach(Situation::kTieAtTopK, events.tie_at_top_k);
   judge.reach(Situation::kTieAtTopP, events.tie_at_top_p);
+  const bool spread = std::ssize(logits) > device::kSliceTokens && params.top_p < 1 &&
+                      params.temperature > 0 &&
+                      (params.top_k == 0 || params.top_k >= std::ssize(logits)) &&
+                      sample.status != model::RowStatus::kInvalid;
+  judge.reach(Situation::kSpreadTopP, spread);
+  judge.reach(Situation::kTieAtSpreadTopP, spread && events.tie_at_top_p);
+  judge.reach(Situation::kSpreadTopPWithPenalties,
+              spread && has_penalties(params) && !seen.output.empty());
   judge.reach(Situation::kMinPCut, events.min_p_cut);
   judge.reach(Situation::kTopKPastVocabulary, params.top_k >= std::ssize(logits));
   judge.reach(Situation::kPenaltyChangedBest, events.penalties_changed_best);

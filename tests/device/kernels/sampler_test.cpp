@@ -131,6 +131,32 @@ TEST_F(Sampler, TheLargestVocabularyMatchesEvenWhenItsWeightsSumToTheLimit) {
                   {bell(2, kSize, 3), {.top_p = 0.95F}, kGreatestDraw}});
 }
 
+TEST_F(Sampler, TopPMatchesWhenItIsSpreadOverBlocks) {
+  constexpr size_t kSize = kSliceTokens + 3;
+  std::vector<float> far_tail = bell(1, kSize, 0.3F);
+  far_tail[77] = 23;
+  std::vector<float> infinite = bell(2, kSize);
+  infinite[5] = infinite[300] = infinite[kSize - 1] = kInfinity;
+  std::vector<Row> rows;
+  for (const uint64_t draw :
+       {kGreatestDraw / 3, kGreatestDraw - (uint64_t{1} << 41), kGreatestDraw}) {
+    rows.push_back({bell(3, kSize, 3), {.top_p = 0.9F, .logprobs = 2}, draw});
+    rows.push_back({bell(4, kSize, 1e-4F), {.top_p = 0.5F}, draw});
+    rows.push_back({bell(5, kSize), {.top_p = 0}, draw});
+    rows.push_back({bell(6, kSize), {.top_p = 0.999F, .min_p = 0.05F}, draw});
+    rows.push_back({tied_logits(7, kSize), {.top_k = kSize, .top_p = 0.7F}, draw});
+    rows.push_back({std::vector(kSize, 0.0F),
+                    {.top_p = 0.25F, .presence_penalty = 0.01F},
+                    draw,
+                    {},
+                    {0, 9, 200}});
+    rows.push_back({far_tail, {.top_p = 0.99999994F}, draw});
+    rows.push_back({infinite, {.top_p = 0.5F}, draw});
+    rows.push_back({std::vector(kSize, -kInfinity), {.top_p = 0.5F}, draw});
+  }
+  expect_matches(rows);
+}
+
 TEST_F(Sampler, PenaltiesApplyInOrderAndLeaveLogprobsAlone) {
   const SamplingParams params = {.repetition_penalty = 1.7F,
                                  .frequency_penalty = 0.3F,
