@@ -77,45 +77,99 @@ void overflow(ProductCall& call) {
   call.input = {.distribution = Distribution::kNormal, .seed = any_bits(), .scale = 150};
 }
 
+// What a case is sure to meet. Each 20 cases have every aim.
+enum class Aim : uint8_t {
+  kNothing,
+  kRing,  // One shape of tensor-core tile, with more inputs than its stages hold.
+  kSecondTile,
+  kAlmostAllIdle,
+  kOverflow,
+  kMostFewRows,
+  kManyRows,
+  kWideNorm,
+};
+
+struct Turn {
+  Aim aim = Aim::kNothing;
+  bool mma16 = false;
+  int32_t tile_rows = 0;
+  bool wide_tile = false;
+};
+
+constexpr Turn kTurns[] = {{Aim::kRing, true, 32, false},
+                           {Aim::kRing, true, 256, true},
+                           {Aim::kManyRows},
+                           {Aim::kWideNorm},
+                           {Aim::kSecondTile, true},
+                           {Aim::kMostFewRows},
+                           {Aim::kOverflow, true},
+                           {Aim::kRing, true, 32, true},
+                           {Aim::kRing, true, 256, false},
+                           {Aim::kAlmostAllIdle, true},
+                           {Aim::kRing, true, 64, false},
+                           {Aim::kRing, true, 128, true},
+                           {Aim::kAlmostAllIdle},
+                           {Aim::kWideNorm, true},
+                           {Aim::kRing, true, 64, true},
+                           {Aim::kRing, true, 128, false},
+                           {Aim::kWideNorm},
+                           {Aim::kNothing, true},
+                           {Aim::kNothing},
+                           {Aim::kNothing}};
+
 }  // namespace
 
-// Of every 20 cases, 8 take one shape of tensor-core tile each, round its ring of stages.
 traces::Trace product_call(uint64_t ordinal) {
-  const auto turn = static_cast<int32_t>(ordinal * 7 % 20);
+  const Turn& turn = kTurns[ordinal % std::size(kTurns)];
+  const bool even_round = ordinal / std::size(kTurns) % 2 == 0;
   traces::Trace trace{.header = any_header()};
-  if (turn < 13 || (turn == 19 && chance(50))) trace.header.profile = model::Profile::kMma16;
+  if (turn.mma16) trace.header.profile = model::Profile::kMma16;
   ProductCall call{
       .element = one_of({model::ElementType::kFp16, model::ElementType::kBf16}),
-      .source = one_of({ProductSource::kElements, ProductSource::kNorm, ProductSource::kGate})};
+      .source = one_of({ProductSource::kElements, ProductSource::kNorm, ProductSource::kGate}),
+      .inputs = any_inputs(8, 600)};
   int32_t live = near_an_edge({1, 8, 16, 32, 64}, 1, 70);
   bool with_idle_rows = chance(60);
-  call.inputs = any_inputs(8, 600);
-  if (turn < 8) {
-    const int32_t height = 32 << turn / 2;
-    const bool wide = turn % 2 == 1;
-    live = near_an_edge({1, 8, height / 2, height}, height == 32 ? 1 : height / 2 + 1, height);
-    const int32_t ring_inputs = wide ? 256 : std::max(768 * 32 / height, 256) + 128;
-    call.inputs = any_inputs(ring_inputs + 8, ring_inputs + 140);
-    trace.header.device.multiprocessors = wide ? 1 : one_of({4, 108, 132});
-  } else if (turn == 8) {
-    live = near_an_edge({256, 288, 512}, 257, 530);
-    call.inputs = any_inputs(8, 72);
-  } else if (turn == 9) {
-    live = ordinal % 40 < 20 ? 0 : 1;
-    with_idle_rows = true;
-  } else if (turn == 13 || turn == 14) {
-    live = turn == 13 ? near_an_edge({1, 8, 16}, 1, 16) : near_an_edge({16, 64, 128}, 17, 140);
-    with_idle_rows = true;
-  } else if (turn == 12 || turn == 19) {
-    call.source = ProductSource::kNorm;
-    call.inputs = 8 * near_an_edge({512, 1024, 2048}, turn == 12 ? 1025 : 128, 2100);
-    live = between(1, 3);
-    with_idle_rows = false;
+  switch (turn.aim) {
+    case Aim::kRing: {
+      const int32_t height = turn.tile_rows;
+      live = near_an_edge({1, 8, height / 2, height}, height == 32 ? 1 : height / 2 + 1, height);
+      const int32_t ring_inputs = turn.wide_tile ? 256 : std::max(768 * 32 / height, 256) + 128;
+      call.inputs = any_inputs(ring_inputs + 8, ring_inputs + 140);
+      trace.header.device.multiprocessors = turn.wide_tile ? 1 : one_of({4, 108, 132});
+      break;
+    }
+    case Aim::kSecondTile:
+      live = near_an_edge({256, 288, 512}, 257, 530);
+      call.inputs = any_inputs(8, 72);
+      break;
+    case Aim::kAlmostAllIdle:
+      live = even_round ? 1 : 0;
+      with_idle_rows = true;
+      break;
+    case Aim::kMostFewRows:
+      live = even_round ? 16 : 17;
+      with_idle_rows = true;
+      break;
+    case Aim::kManyRows:
+      live = near_an_edge({32, 64, 128}, 17, 140);
+      with_idle_rows = true;
+      break;
+    case Aim::kWideNorm:
+      // Another order of its sum changes the bits of only some rows.
+      live = between(4, 7);
+      with_idle_rows = false;
+      call.source = ProductSource::kNorm;
+      call.inputs = 8 * near_an_edge({512, 1024, 2048}, even_round ? 1025 : 128, 2100);
+      break;
+    case Aim::kOverflow:
+    case Aim::kNothing:
+      break;
   }
   choose_rows(call, live, with_idle_rows);
   choose_columns(call, live);
   choose_values(call);
-  if (turn == 10) overflow(call);
+  if (turn.aim == Aim::kOverflow) overflow(call);
   trace.operations.emplace_back(std::move(call));
   return trace;
 }

@@ -119,13 +119,13 @@ __device__ int best_token(const RankedRow& ranked) {
 // Takes the tokens below a new cut out of the segments' weights.
 __device__ void reweigh(const RankedRow& ranked, const Weigher& weigher, uint64_t cut,
                         uint64_t* weights) {
-  for (int segment = warp_index(); segment < ranked.row.segments(); segment += warp_count()) {
-    uint64_t weight = 0;
-    if (ranked.maxima[segment] >= rank_level(cut)) {
-      weight = warp_sum(lane_sum(kept_weights(ranked.row, segment, weigher, cut)));
-    }
-    if (lane_index() == 0) weights[segment] = weight;
+  for (int segment = threadIdx.x; segment < ranked.row.segments(); segment += blockDim.x) {
+    if (ranked.maxima[segment] < rank_level(cut)) weights[segment] = 0;
   }
+  ranked.for_each_segment_from(rank_level(cut), [&](int segment) {
+    const uint64_t weight = warp_sum(lane_sum(kept_weights(ranked.row, segment, weigher, cut)));
+    if (lane_index() == 0) weights[segment] = weight;
+  });
   __syncthreads();
 }
 

@@ -122,12 +122,25 @@ struct RankedRow {
   const uint32_t* maxima;
   uint32_t top_level;
 
-  // Calls `visit(rank)` for each token in the range. It skips the segments that lie wholly below.
+  // The block's warps share out the segments whose maxima reach the level.
+  template <typename Visit>
+  __device__ void for_each_segment_from(uint32_t level, const Visit& visit) const {
+    const int batch = min((row.segments() + warp_count() - 1) / warp_count(), kWarpSize);
+    for (int first = warp_index() * batch; first < row.segments(); first += warp_count() * batch) {
+      const int segment = first + lane_index();
+      const bool reaches =
+          lane_index() < batch && segment < row.segments() && maxima[segment] >= level;
+      for (uint32_t left = __ballot_sync(kAllLanes, reaches); left != 0; left &= left - 1) {
+        visit(first + __ffs(static_cast<int>(left)) - 1);
+      }
+    }
+  }
+
+  // Calls `visit(rank)` for each token in the range.
   template <typename Visit>
   __device__ void for_each_in(RankRange range, const Visit& visit) const {
     const uint32_t least_level = rank_level(range.low);
-    for (int segment = warp_index(); segment < row.segments(); segment += warp_count()) {
-      if (maxima[segment] < least_level) continue;
+    for_each_segment_from(least_level, [&](int segment) {
       const SamplerRow::Levels levels = row.levels(segment);
 #pragma unroll
       for (int i = 0; i < kLaneTokens; ++i) {
@@ -135,7 +148,7 @@ struct RankedRow {
         const uint64_t rank = rank_of(levels.at[i], SamplerRow::first_id(segment) + i);
         if (range.holds(rank)) visit(rank);
       }
-    }
+    });
   }
 
   // The cut that keeps the best `count` tokens, which is at most the vocabulary.

@@ -77,13 +77,14 @@ class SpreadTopP {
 #pragma unroll
         for (int i = 0; i < kLaneTokens; ++i) {
           const uint32_t level = levels.at[i];
-          const int bin = level == kPaddingLevel ? kTopPBins : bin_of(weigher, level);
-          if (bin < cut_bin) kept += weigher(level);
-          if (bin == cut_bin) {
-            highest = max(highest, level);
-            lowest = min(lowest, level);
-          }
-          mask.at[i] = __ballot_sync(kAllLanes, bin == cut_bin);
+          const uint64_t weight = weigher(level);
+          const int bin = bin_of(weigher, level);
+          const bool counts = level != kPaddingLevel && weight > 0;
+          const bool is_candidate = counts && bin == cut_bin;
+          kept += counts && bin < cut_bin ? weight : 0;
+          highest = max(highest, is_candidate ? level : kPaddingLevel);
+          lowest = min(lowest, is_candidate ? level : kNanLevel);
+          mask.at[i] = __ballot_sync(kAllLanes, is_candidate);
         }
         kept = warp_sum(kept);
       }
@@ -105,9 +106,7 @@ class SpreadTopP {
     const RankRange all = {uint64_t{state_.lowest_level} << kIdBits,
                            rank_of(state_.highest_level, 0)};
     const auto visit = [&](RankRange part, const auto& tally) {
-      for_each_candidate_in(part, [&](uint64_t rank) {
-        if (const uint64_t weight = weigher(rank_level(rank)); weight > 0) tally(rank, weight);
-      });
+      for_each_candidate_in(part, [&](uint64_t rank) { tally(rank, weigher(rank_level(rank))); });
     };
     const uint64_t cut = radix_select<true>(histogram, all, state_.candidate_target, visit);
     visit({cut, all.high}, [&](uint64_t rank, uint64_t weight) {

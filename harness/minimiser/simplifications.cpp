@@ -221,6 +221,11 @@ void simplify(const Editor<traces::ProductCall>& call) {
   }
   call.reset(&C::idle, &C::source, &C::element, &C::accumulate, &C::norm_epsilon, &C::first_column,
              &C::columns);
+  call.edit([](C& part) {
+    if (part.idle.size() < 2) return;
+    part.rows -= static_cast<int32_t>(part.idle.size()) - 1;
+    part.idle = {0};
+  });
   call.lower(&C::rows, 1, [](C& part) {
     std::erase_if(part.idle, [&](int32_t row) { return row >= part.rows; });
   });
