@@ -126,8 +126,9 @@ TEST_F(ProductCounts, IdleRowsAddNoInstructions) {
     for (const int32_t live : {1, 20}) {
       const double alone = instructions({profile, live, live, 4096, 64});
       const double among_idle = instructions({profile, 256, live, 4096, 64});
-      RecordProperty(testing::PrintToString(std::pair(static_cast<int>(profile), live)),
-                     std::to_string(among_idle / alone));
+      RecordProperty(
+          "profile_" + std::to_string(static_cast<int>(profile)) + "_live_" + std::to_string(live),
+          std::to_string(among_idle / alone));
       EXPECT_LE(among_idle, alone * (profile == Profile::kMma16 ? 1 : 1.05)) << live;
     }
   }

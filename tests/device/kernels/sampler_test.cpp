@@ -157,6 +157,22 @@ TEST_F(Sampler, TopPMatchesWhenItIsSpreadOverBlocks) {
   expect_matches(rows);
 }
 
+TEST_F(Sampler, TheBlockThatFinishesTopPReadsLessThanAQuarterOfTheRow) {
+  sim::control::Simulator* simulator = sim::control::simulator();
+  if (simulator == nullptr) GTEST_SKIP() << "needs the simulator";
+  use_device({.count_traffic = true});
+  constexpr size_t kSize = 32'000;
+  launch_sampler(prepare({{bell(1, kSize, 3), {.top_p = 0.95F}}}), stream().get());
+  stream().synchronize();
+  uint64_t bytes = 0;
+  for (const auto& [kernel, counts] : simulator->counters().traffic) {
+    if (kernel.find("select_tokens") != std::string::npos)
+      bytes += counts.at("global_load_used_bytes");
+  }
+  EXPECT_GT(bytes, 0U);
+  EXPECT_LT(bytes, kSize * sizeof(float) / 4);
+}
+
 TEST_F(Sampler, PenaltiesApplyInOrderAndLeaveLogprobsAlone) {
   const SamplingParams params = {.repetition_penalty = 1.7F,
                                  .frequency_penalty = 0.3F,

@@ -52,6 +52,29 @@ TEST(Minimiser, KeepsOnlyWhatTheFailureNeeds) {
   EXPECT_FALSE(result.out_of_time);
 }
 
+TEST(Minimiser, ShrinksAProductToTheShapeAndProfileThatItNeeds) {
+  const traces::ProductCall call{.element = model::ElementType::kBf16,
+                                 .source = traces::ProductSource::kGate,
+                                 .rows = 90,
+                                 .idle = {3, 50, 89},
+                                 .inputs = 1000,
+                                 .outputs = 70,
+                                 .first_column = 2,
+                                 .columns = 60,
+                                 .accumulate = true,
+                                 .input = {.scale = 3, .overrides = {{150'000, 0}}}};
+  const auto fails = [](const Trace& trace) {
+    return trace.header.profile != model::Profile::kFp32 &&
+           holds<traces::ProductCall>(trace, [](auto& product) {
+             return product.rows - std::ssize(product.idle) > 32 && !product.idle.empty() &&
+                    product.inputs > 130;
+           });
+  };
+  const Trace expected{{model::Profile::kMma},
+                       {traces::ProductCall{.rows = 34, .idle = {0}, .inputs = 136}}};
+  EXPECT_TRUE(minimise({{model::Profile::kMma16}, {call}}, fails, 60s).trace == expected);
+}
+
 TEST(Minimiser, TurnsAResumptionIntoALateArrival) {
   const traces::Admit admit{.request = 1, .prompt = {.tokens = {5}}};
   const Trace trace{{.scenario = traces::Scenario{}},
