@@ -291,7 +291,8 @@ SamplerArguments lay_out_workspace(const SamplerParams& params) {
     arguments.top_p_states = static_cast<TopPState*>(params.workspace);
     arguments.candidates = reinterpret_cast<CandidateMask*>(arguments.top_p_states + params.rows);
   }
-  arguments.segment_weights = static_cast<uint64_t*>(params.workspace) + skipped / sizeof(uint64_t);
+  arguments.segment_weights =
+      reinterpret_cast<uint64_t*>(static_cast<char*>(params.workspace) + skipped);
   arguments.segment_maxima = reinterpret_cast<uint32_t*>(
       arguments.segment_weights + summary_count(params.rows, params.vocabulary));
   return arguments;
