@@ -105,6 +105,12 @@ traces::Trace serving_scenario(uint64_t ordinal) {
     engine.pages = static_cast<int32_t>((int64_t{5} << 30) / engine.page_size /
                                         kv_width(scenario.model.attention));
   }
+  // So large that several blocks share a row's top-p, here among idle rows and under graphs.
+  if (ordinal % 60 == 13) {
+    scenario.model.vocabulary = 4100;
+    scenario.model.width = 16;
+    workload.greedy_percent = 0;
+  }
   return scenario_trace(scenario, workload);
 }
 

@@ -157,6 +157,17 @@ TEST_F(Sampler, TopPMatchesWhenItIsSpreadOverBlocks) {
   expect_matches(rows);
 }
 
+// Its part of the workspace is never written, so the simulator reports any pass that uses it.
+TEST_F(Sampler, AnIdleRowTakesNoPartInASpreadTopP) {
+  const Row row = {bell(1, kSliceTokens + 1), {.top_p = 0.5F}};
+  SamplerParams params = prepare({row, row});
+  params.positions = upload<int32_t>({-1, 0});
+  launch_sampler(params, stream().get());
+  const auto wanted =
+      static_cast<int32_t>(reference::sample(row.logits, row.params, {}, row.draw).token);
+  EXPECT_EQ(download(params.tokens, 2), (std::vector{0, wanted}));
+}
+
 TEST_F(Sampler, TheBlockThatFinishesTopPReadsLessThanAQuarterOfTheRow) {
   sim::control::Simulator* simulator = sim::control::simulator();
   if (simulator == nullptr) GTEST_SKIP() << "needs the simulator";
