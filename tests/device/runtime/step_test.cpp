@@ -328,9 +328,10 @@ TEST_F(Step, ShardedLogitsHaveTheBitsThatOneDeviceGives) {
       submit(input(true));
       launch = Launch::kGraph;
       submit(input());
-      logits.push_back(step().logits);
+      std::vector<float>& live = logits.emplace_back(step().logits);
+      ASSERT_THAT(live, SizeIs(4 * kVocabulary));
+      live.erase(live.begin() + kVocabulary, live.end() - kVocabulary);  // Lanes 1 and 2 are idle.
     }
-    EXPECT_THAT(logits[0], SizeIs(4 * kVocabulary));
     EXPECT_THAT(logits, testing::Each(logits[0]));
   }
 }
