@@ -29,7 +29,7 @@ __attribute__((constructor)) void remember_run() { current_run(); }
 std::vector<uint64_t*> totals_of(Counters& c) {
   std::vector totals = {&c.api_calls,       &c.thread_instructions,  &c.launches,
                         &c.graph_launches,  &c.graph_instantiations, &c.synchronisations,
-                        &c.streams_created, &c.modelled_launches};
+                        &c.streams_created, &c.modelled_launches,    &c.warp_instructions};
   for (MemoryCounters* m : {&c.device, &c.pinned}) {
     totals.insert(totals.end(), {&m->allocations, &m->frees, &m->live_bytes, &m->peak_bytes});
   }

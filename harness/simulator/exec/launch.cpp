@@ -270,6 +270,7 @@ GridRun run_grid(Kernel& kernel, const Launch& launch, const LaunchEvent& shape)
   }
   outcome.printed = std::move(context.printed);
   outcome.thread_instructions = context.thread_instructions;
+  outcome.warp_instructions = context.warp_instructions;
   return {std::move(outcome), !context.used_heap};
 }
 

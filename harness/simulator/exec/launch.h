@@ -64,6 +64,7 @@ struct LaunchOutcome {
   std::vector<std::string> unsupported;  // every distinct instruction that we cannot run
   std::string printed;                   // by printf, for stdout
   uint64_t thread_instructions = 0;
+  uint64_t warp_instructions = 0;
   // The kernel holds `.approx` instructions, or float adds or multiplies that ptxas may fuse, so a
   // GPU need not give the same bits.
   bool inexact = false;

@@ -316,6 +316,7 @@ void Performer::free(const Operation& operation, Allocation& buffer) {
 
 void Performer::add_to(control::Counters& counters) const {
   counters.thread_instructions += thread_instructions_;
+  counters.warp_instructions += warp_instructions_;
   counters.modelled_launches += modelled_launches_;
   for (const auto& [function, runs] : kernel_runs_) counters.kernels[function->name()] += runs;
   for (const auto& [name, kernel] : traffic_.kernels()) {

@@ -101,6 +101,7 @@ class Performer {
   cudaError_t fault_ = cudaSuccess;
   bool exiting_ = false;
   uint64_t thread_instructions_ = 0;
+  uint64_t warp_instructions_ = 0;
   std::unordered_map<const Function*, uint64_t> kernel_runs_;
   uint64_t modelled_launches_ = 0;
   std::map<std::string, std::string> inexact_kernels_;

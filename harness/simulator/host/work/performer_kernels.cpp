@@ -114,6 +114,7 @@ void Performer::run(const Operation& operation, const KernelWork& work) {
 
   std::fwrite(outcome.printed.data(), 1, outcome.printed.size(), stdout);
   thread_instructions_ += outcome.thread_instructions;
+  warp_instructions_ += outcome.warp_instructions;
   if (outcome.modelled) ++modelled_launches_;
   if (++kernel_runs_[work.function] == 1 && outcome.inexact) {
     inexact_kernels_[work.function->name()] =
