@@ -197,7 +197,7 @@ void see_everything(model::AttentionConfig& config) {
 // Chance would hardly ever give many splits, since the length, the table, the workspace and the
 // device each cap them. So the count comes first, and those are drawn to allow it.
 traces::Trace call_with_splits_past(int32_t edge) {
-  constexpr int32_t kSplitTokens = 512;
+  constexpr int32_t kSplitTokens = 128;
   constexpr int32_t kMostMultiprocessors = 132;
   const int32_t splits =
       edge + (chance(50) ? 1 : between(2, std::min(12, kMostMultiprocessors - edge)));
@@ -240,6 +240,7 @@ traces::Trace long_call(bool longest) {
 }  // namespace
 
 traces::Trace attention_call(uint64_t ordinal) {
+  constexpr int32_t kLongestInCrowd = 260;
   const bool crowded = ordinal % 50 == 7;  // More rows than one micro-batch takes.
   const int32_t head_size = crowded ? 64 : one_of({64, 64, 128, 128, 256});
   const int32_t kv_heads = crowded ? 1 : one_of({1, 1, 2, 3});
@@ -249,13 +250,18 @@ traces::Trace attention_call(uint64_t ordinal) {
   const int32_t tokens = kWork / (kv_heads * group * head_size * beam_width);
   const int32_t max_length = crowded ? 9 : std::clamp(2 * tokens / (groups + 1), 66, 2100);
 
-  AttentionCall call = any_layout(any_attention(kv_heads, group, head_size, max_length));
+  AttentionCall call =
+      any_layout(any_attention(kv_heads, group, head_size, crowded ? kLongestInCrowd : max_length));
   if (crowded) call.page_size = std::min(call.page_size, 16);
   call.beam_width = beam_width;
   if (beam_width > 1) call.beam_seed = any_bits();
   for (int32_t index = 0; index < groups; ++index) {
     const bool idle = groups > 1 && index != groups / 2 && chance(15);
-    const int32_t length = idle ? 0 : near_an_edge(length_edges(call), 1, max_length);
+    // A few rows of a crowd are long enough to split, so the work list must find them anywhere.
+    const bool splits = crowded && beam_width == 1 && chance(4);
+    const int32_t length = idle     ? 0
+                           : splits ? between(129, kLongestInCrowd)
+                                    : near_an_edge(length_edges(call), 1, max_length);
     for (int32_t beam = 0; beam < beam_width; ++beam) {
       call.rows.push_back(any_row(call.config, length));
     }

@@ -6,6 +6,7 @@ lockstep_library(lockstep_kernels
     attention/fp32.cu
     attention/kernel_table.cpp
     attention/mma.cu
+    attention/work_list.cu
     cuda_error.cpp
     device_info.cpp
     draws.cu

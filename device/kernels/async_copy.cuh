@@ -16,6 +16,12 @@ __device__ inline void copy_async(uint32_t destination, const void* source, bool
                : "memory");
 }
 
+__device__ inline void copy_async(uint32_t destination, const void* source) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(destination),
+               "l"(__cvta_generic_to_global(source))
+               : "memory");
+}
+
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // For all of this thread's groups but the newest kInFlight.

@@ -41,25 +41,34 @@ struct AttentionParams {
   uint16_t* output = nullptr;              // [rows, query_width]; zeros for an idle row.
   void* workspace = nullptr;               // It may hold anything. Its size caps the splits.
   size_t workspace_bytes = 0;
+  int32_t max_splits = 0;  // Of one row; 0 leaves it to the dispatcher.
+  // The workspace is as an earlier call left it, whose shapes and positions were this one's. So the
+  // layers of a step share one work list.
+  bool reuse_work_list = false;
   Dispatch dispatch = Dispatch::kAutomatic;
   ScoreDump dump;
 };
 
-// How a call is cut into launches and blocks. No choice here changes a bit of the output.
+// How a call is cut into launches and blocks. No choice here changes a bit of the output. The host
+// knows no lengths, so it only makes room: the device splits the rows by what they hold.
 struct AttentionPlan {
   int32_t micro_batches = 0;
   int32_t micro_batch_rows = 0;
+  int32_t slots = 0;  // Room for this many splits in a micro-batch. An unsplit row takes none.
+  // What the device chooses if every row fills the cache's capacity. No split is ever longer.
   int32_t splits = 1;
   int32_t split_positions = 0;
   int32_t heads_per_block = 1;
   int32_t shared_bytes = 0;
   size_t workspace_bytes = 0;  // What the call uses.
+  // [micro_batches], in the workspace: log2 of the span that the device chose. Null with no slots.
+  const int32_t* split_shifts = nullptr;
 };
 
 struct AttentionLimits {
   int32_t rows = 0;
   int64_t capacity = 0;
-  int32_t splits = 0;  // 0 leaves it to the dispatcher.
+  int32_t splits = 0;  // Of one row; 0 leaves it to the dispatcher.
 };
 
 // Enough for every call within the limits. It is 0 when no such call would split.

@@ -94,11 +94,6 @@ __device__ inline uint16_t encode_int8_pair(float2 pair) {
   return encode(pair.x) | encode(pair.y) << 8;
 }
 
-__device__ inline float2 decode_int8_pair(uint16_t codes) {
-  return {static_cast<float>(static_cast<int8_t>(codes)),
-          static_cast<float>(static_cast<int8_t>(codes >> 8))};
-}
-
 #if __CUDA_ARCH__ >= 890
 
 __device__ inline uint16_t encode_fp8_pair(float2 pair) {
@@ -107,10 +102,14 @@ __device__ inline uint16_t encode_fp8_pair(float2 pair) {
   return codes;
 }
 
-__device__ inline float2 decode_fp8_pair(uint16_t codes) {
+__device__ inline uint32_t fp8_pair_to_halves(uint16_t codes) {
   uint32_t halves = 0;
   asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(codes));
-  return widen_pair(ElementType::kFp16, halves);
+  return halves;
+}
+
+__device__ inline float2 decode_fp8_pair(uint16_t codes) {
+  return widen_pair(ElementType::kFp16, fp8_pair_to_halves(codes));
 }
 
 #else

@@ -1,4 +1,4 @@
-// Tensor-core steps on 8 rows. In a fragment, lane l holds elements 2(l % 4) and 2(l % 4) + 1 of
+// Tensor-core steps. In a fragment, lane l holds elements 2(l % 4) and 2(l % 4) + 1 of
 // row l / 4 of an 8 x 8 matrix.
 #pragma once
 
@@ -10,28 +10,6 @@ namespace lockstep::device {
 
 // The two fragments that make up 16 consecutive terms.
 using Terms = uint2;
-
-// Returns c + a * transpose(b). The instruction has 16 rows, and the other 8 are left at zero.
-template <ElementType kElement>
-__device__ float2 tensor_step(Terms a, Terms b, float2 c) {
-  float2 d;
-  float2 unused;
-  // NOLINTNEXTLINE(bugprone-branch-clone): it does not compare the text of asm statements.
-  if constexpr (kElement == ElementType::kFp16) {
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-        "{%0, %1, %2, %3}, {%4, %6, %5, %6}, {%7, %8}, {%9, %10, %11, %11};"
-        : "=f"(d.x), "=f"(d.y), "=f"(unused.x), "=f"(unused.y)
-        : "r"(a.x), "r"(a.y), "r"(0), "r"(b.x), "r"(b.y), "f"(c.x), "f"(c.y), "f"(0.0F));
-  } else {
-    asm volatile(
-        "mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
-        "{%0, %1, %2, %3}, {%4, %6, %5, %6}, {%7, %8}, {%9, %10, %11, %11};"
-        : "=f"(d.x), "=f"(d.y), "=f"(unused.x), "=f"(unused.y)
-        : "r"(a.x), "r"(a.y), "r"(0), "r"(b.x), "r"(b.y), "f"(c.x), "f"(c.y), "f"(0.0F));
-  }
-  return d;
-}
 
 struct TermsPair {
   Terms first;
@@ -72,6 +50,16 @@ __device__ inline TermsPair load_transposed_fragments(uint32_t address) {
   TermsPair f;
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(f.first.x), "=r"(f.first.y), "=r"(f.second.x), "=r"(f.second.y)
+               : "r"(address)
+               : "memory");
+  return f;
+}
+
+// Two fragments, whose rows' addresses come from the first 16 lanes.
+__device__ inline Terms load_transposed_terms(uint32_t address) {
+  Terms f;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+               : "=r"(f.x), "=r"(f.y)
                : "r"(address)
                : "memory");
   return f;

@@ -17,7 +17,10 @@ __device__ float take_step(const ProbeStep& step) {
     return Terms{round_pair(kElement, {at(k), at(k + 1)}),
                  round_pair(kElement, {at(k + 8), at(k + 9)})};
   };
-  return tensor_step<kElement>(terms(step.a), terms(step.b), {step.c, step.c}).x;
+  const Terms a = terms(step.a);
+  float4 sums = {step.c, step.c, step.c, step.c};
+  accumulate_step<kElement>(sums, {{a.x, a.x}, {a.y, a.y}}, terms(step.b));
+  return sums.x;
 }
 
 __global__ void probe_step(const ProbeStep step, float2* results) {

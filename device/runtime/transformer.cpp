@@ -192,7 +192,8 @@ class Transformer::Implementation {
                       .alibi_slopes = alibi_slopes_.data(),
                       .output = attended,
                       .workspace = workspace_.data(),
-                      .workspace_bytes = workspace_.size_bytes()},
+                      .workspace_bytes = workspace_.size_bytes(),
+                      .reuse_work_list = layer > 0},
                      stream_.get());
     add_to_residual({.weights = weights_.layers[layer].output.packed,
                      .element_input = attended,

@@ -1,6 +1,7 @@
 // What one block works on: a row, some heads of one KV head, and the positions that they see.
 #pragma once
 
+#include <cfloat>
 #include <cstdint>
 
 #include "device/kernels/attention/arguments.h"
@@ -40,20 +41,31 @@ struct Visibility {
 
   [[nodiscard]] __device__ int last_run(int shift) const { return newest >> shift; }
 
-  [[nodiscard]] __device__ int visible_runs(int shift) const {
+  [[nodiscard]] __device__ bool sees_run(int run, int shift) const {
+    return run_from(run, shift) == run && run <= last_run(shift);
+  }
+
+  // How many visible runs come before a visible one.
+  [[nodiscard]] __device__ int rank_of(int run, int shift) const {
     const int first_of_window = window_start >> shift;
     const int sink_runs = (sink_end + (1 << shift) - 1) >> shift;
-    return min(sink_runs, first_of_window) + last_run(shift) - first_of_window + 1;
+    return run < first_of_window ? run : min(sink_runs, first_of_window) + run - first_of_window;
+  }
+
+  [[nodiscard]] __device__ int visible_runs(int shift) const {
+    return rank_of(last_run(shift), shift) + 1;
   }
 };
 
 struct Tile {
-  int first = 0;   // Its first position.
-  int tokens = 0;  // Those that are loaded: up to the newest position, rounded up to 16.
+  int first = 0;      // Its first position.
+  int tokens = 0;     // Those that are loaded: up to the newest position, rounded up to 16.
+  bool full = false;  // It lies wholly in the window, so it needs no mask and has no sink.
 
   __device__ Tile(int number, const Visibility& visible)
       : first(number * kTileTokens),
-        tokens(min(kTileTokens, (visible.newest - first + 16) & ~15)) {}
+        tokens(min(kTileTokens, (visible.newest - first + 16) & ~15)),
+        full(first >= visible.window_start && first + kTileTokens - 1 <= visible.newest) {}
 };
 
 struct Block {
@@ -66,6 +78,8 @@ struct Block {
   [[nodiscard]] __device__ int64_t head_offset(int head) const {
     return (int64_t{row} * a.config.query_heads + first_head + head) * a.config.head_size;
   }
+
+  [[nodiscard]] __device__ bool holds_codes() const { return a.element_bytes == 1; }
 
   [[nodiscard]] __device__ bool has_sink_queries() const {
     return a.sink_queries != nullptr && visible.sink_end > 0;
@@ -94,6 +108,11 @@ class Scorer {
     if (block.a.alibi_slopes != nullptr) slope_ = block.a.alibi_slopes[head_];
   }
 
+  // Whether a score is just the dot times score_scale.
+  [[nodiscard]] __device__ bool only_scales() const {
+    return block_.a.alibi_slopes == nullptr && block_.a.dump.scores == nullptr;
+  }
+
   // For a visible position.
   __device__ float operator()(float dot, int position) const {
     const Arguments& a = block_.a;
@@ -120,9 +139,9 @@ class Scorer {
   float slope_ = 0;
 };
 
-// A hidden position has a score of minus infinity.
+// A hidden position has a score of minus infinity, which must not be subtracted from itself.
 __device__ inline float weight_of(float score, float maximum) {
-  return score == -kInfinity ? 0.0F : bounded_exp2(score - maximum);
+  return bounded_exp2(score - fmaxf(maximum, -FLT_MAX));
 }
 
 }  // namespace lockstep::device::attention

@@ -17,31 +17,14 @@ namespace {
 
 using model::AttentionConfig;
 
-constexpr int32_t kMaxMicroBatch = 144;
-constexpr int32_t kLeastSplitShift = 9;
+constexpr int32_t kLeastSplit = 1 << attention::kLeastSplitShift;
 constexpr int32_t kMaxWaves = 8;
+constexpr int32_t kShortWaves = 4;    // About the blocks that a multiprocessor holds at once.
 constexpr int32_t kBlocksToFill = 4;  // A device is full with a block for every 4 multiprocessors.
 constexpr size_t kPartAlignment = 128;
 
-struct WorkspaceLayout {
-  size_t arrivals = 0;  // The size of each part, in order.
-  size_t totals = 0;
-  size_t sums = 0;
-
-  [[nodiscard]] size_t bytes() const { return arrivals + totals + sums; }
-};
-
-WorkspaceLayout lay_out_workspace(const AttentionConfig& config, int32_t rows, int32_t splits) {
-  if (splits == 1) return {};
-  const auto part = [](size_t bytes) { return divide_up(bytes, kPartAlignment) * kPartAlignment; };
-  const size_t heads = static_cast<size_t>(rows) * config.query_heads;
-  return {.arrivals = part(heads * sizeof(uint32_t)),
-          .totals = part(heads * splits * sizeof(float2)),
-          .sums = part(heads * splits * config.head_size * sizeof(float))};
-}
-
 int32_t micro_batch_rows(const DeviceInfo& device, int32_t rows) {
-  return std::min({rows, kMaxMicroBatch, device.multiprocessors});
+  return std::min({rows, attention::kMaxMicroBatch, device.multiprocessors});
 }
 
 // The positions that a grid must cover.
@@ -51,9 +34,51 @@ int32_t reach_of(int64_t capacity) {
 
 int32_t tree_levels(int32_t leaves) { return std::bit_width(static_cast<uint32_t>(leaves - 1)); }
 
-int32_t most_splits(const DeviceInfo& device, const AttentionConfig& config, int32_t rows) {
-  const int32_t within_waves = kMaxWaves * device.multiprocessors / (config.kv_heads * rows);
-  return std::clamp(within_waves, 1, device.multiprocessors);
+// Where each part starts. The first is the split shifts.
+struct WorkspaceLayout {
+  size_t work_list = 0;
+  size_t arrivals = 0;
+  size_t totals = 0;
+  size_t sums = 0;
+  size_t end = 0;
+};
+
+WorkspaceLayout lay_out_workspace(const DeviceInfo& device, const AttentionConfig& config,
+                                  int32_t rows, size_t slots) {
+  if (slots == 0) return {};
+  const auto part = [](size_t bytes) { return divide_up(bytes, kPartAlignment) * kPartAlignment; };
+  const size_t micro_batches = divide_up(rows, micro_batch_rows(device, rows));
+  const size_t heads = config.query_heads;
+  WorkspaceLayout layout;
+  layout.work_list = part(micro_batches * sizeof(int32_t));
+  layout.arrivals = layout.work_list + part(micro_batches * slots * sizeof(attention::Split));
+  layout.totals = layout.arrivals + part(rows * heads * sizeof(uint32_t));
+  layout.sums = layout.totals + part(slots * heads * sizeof(float2));
+  layout.end = layout.sums + part(slots * heads * config.head_size * sizeof(float));
+  return layout;
+}
+
+// It never shrinks as the limits grow.
+attention::SplitBudget split_budget(const DeviceInfo& device, const AttentionConfig& config,
+                                    const AttentionLimits& limits, size_t workspace_bytes) {
+  const auto slots_in = [&](int32_t waves) {
+    return waves * device.multiprocessors / config.kv_heads;
+  };
+  int32_t row_splits =
+      std::min(device.multiprocessors, divide_up(reach_of(limits.capacity), kLeastSplit));
+  if (limits.splits > 0) row_splits = std::min(row_splits, limits.splits);
+  int32_t slots = std::min(slots_in(kMaxWaves), micro_batch_rows(device, limits.rows) * row_splits);
+  while (lay_out_workspace(device, config, limits.rows, slots).end > workspace_bytes) --slots;
+  if (std::min(slots, row_splits) < 2) return {};
+  return {.slots = slots,
+          .short_slots = std::min(slots, slots_in(kShortWaves)),
+          .row_splits = row_splits};
+}
+
+attention::SplitBudget split_budget(const DeviceInfo& device, const AttentionParams& params) {
+  return split_budget(device, params.config,
+                      {params.rows.count, capacity(params.cache), params.max_splits},
+                      params.workspace_bytes);
 }
 
 bool is_head_group_forced() {
@@ -69,14 +94,19 @@ bool wants_head_group(const DeviceInfo& device, const AttentionParams& params,
 }
 
 attention::SharedLayout shared_layout(const AttentionParams& params, const AttentionPlan& plan) {
-  const int32_t positions = std::min(plan.split_positions, reach_of(capacity(params.cache)));
+  const int32_t reach = reach_of(capacity(params.cache));
+  const int32_t tiles = divide_up(std::min(plan.split_positions, reach), attention::kTileTokens);
+  // A row's splits are numbered from 0, unless a window leaves some out.
+  int32_t numbers = divide_up(reach, kLeastSplit);
+  if (params.config.window == 0 || plan.slots == 0) numbers = std::clamp(plan.slots, 1, numbers);
   return attention::lay_out_shared(
       {.profile = params.profile,
        .head_size = params.config.head_size,
+       .element_bytes = model::cache_element_bytes(params.config),
        .heads = plan.heads_per_block,
        .query_sets = needs_sink_queries(params.config) ? 2 : 1,
-       .tile_levels = tree_levels(divide_up(positions, attention::kTileTokens)),
-       .split_levels = tree_levels(plan.splits)});
+       .tile_levels = tree_levels(tiles),
+       .bundle_levels = tree_levels(divide_up(numbers, 1 << attention::kBundleShift))});
 }
 
 void validate_buffers(const AttentionParams& params) {
@@ -105,25 +135,30 @@ attention::Kernel find_kernel(const DeviceInfo& device, const AttentionParams& p
                   key.head_size, key.beam_width, device.architecture));
 }
 
-attention::Arguments make_arguments(const AttentionParams& params, const AttentionPlan& plan) {
+attention::Arguments make_arguments(const DeviceInfo& device, const AttentionParams& params,
+                                    const AttentionPlan& plan) {
   const AttentionConfig& config = params.config;
   attention::Arguments arguments{params};
   if (!needs_sink_queries(config)) arguments.sink_queries = nullptr;
   if (config.position.scheme != model::PositionScheme::kAlibi) arguments.alibi_slopes = nullptr;
+  arguments.micro_batch_rows = plan.micro_batch_rows;
   arguments.group_size = model::group_size(config);
   arguments.heads_per_block = plan.heads_per_block;
-  arguments.split_shift = tree_levels(plan.split_positions);
+  arguments.longest_shift = tree_levels(plan.split_positions);
   arguments.element_bytes = model::cache_element_bytes(config);
   arguments.capacity = capacity(params.cache);
   arguments.score_scale =
       static_cast<float>(1.4426950408889634 / std::sqrt(config.head_size) * config.key_scale);
   arguments.shared = shared_layout(params, plan);
 
-  const WorkspaceLayout parts = lay_out_workspace(config, plan.micro_batch_rows, plan.splits);
+  arguments.budget = split_budget(device, params);
+  const WorkspaceLayout parts = lay_out_workspace(device, config, params.rows.count, plan.slots);
   auto* workspace = static_cast<std::byte*>(params.workspace);
-  arguments.arrivals = reinterpret_cast<uint32_t*>(workspace);
-  arguments.split_totals = reinterpret_cast<float2*>(workspace + parts.arrivals);
-  arguments.split_sums = reinterpret_cast<float*>(workspace + parts.arrivals + parts.totals);
+  arguments.split_shifts = reinterpret_cast<int32_t*>(workspace);
+  arguments.work_list = reinterpret_cast<attention::Split*>(workspace + parts.work_list);
+  arguments.arrivals = reinterpret_cast<uint32_t*>(workspace + parts.arrivals);
+  arguments.split_totals = reinterpret_cast<float2*>(workspace + parts.totals);
+  arguments.split_sums = reinterpret_cast<float*>(workspace + parts.sums);
   return arguments;
 }
 
@@ -138,15 +173,8 @@ void clear_dump(const AttentionParams& params, cudaStream_t stream) {
 
 size_t attention_workspace_bytes(const DeviceInfo& device, const AttentionConfig& config,
                                  const AttentionLimits& limits) {
-  int32_t cap = std::max(1, divide_up(reach_of(limits.capacity), 1 << kLeastSplitShift));
-  if (limits.splits > 0) cap = std::min(cap, limits.splits);
-  // Fewer rows split more, so any batch may be the one that needs the most.
-  size_t bytes = 0;
-  for (int32_t rows = 1; rows <= micro_batch_rows(device, limits.rows); ++rows) {
-    const int32_t splits = std::min(cap, most_splits(device, config, rows));
-    bytes = std::max(bytes, lay_out_workspace(config, rows, splits).bytes());
-  }
-  return bytes;
+  const int32_t slots = split_budget(device, config, limits, SIZE_MAX).slots;
+  return lay_out_workspace(device, config, limits.rows, slots).end;
 }
 
 AttentionPlan plan_attention(const DeviceInfo& device, const AttentionParams& params) {
@@ -158,12 +186,16 @@ AttentionPlan plan_attention(const DeviceInfo& device, const AttentionParams& pa
   plan.micro_batch_rows = micro_batch_rows(device, params.rows.count);
   plan.micro_batches = divide_up(params.rows.count, plan.micro_batch_rows);
 
-  const int32_t most = most_splits(device, params.config, plan.micro_batch_rows);
-  for (plan.split_positions = 1 << kLeastSplitShift;; plan.split_positions *= 2) {
+  const attention::SplitBudget budget = split_budget(device, params);
+  plan.slots = budget.slots;
+  plan.workspace_bytes =
+      lay_out_workspace(device, params.config, params.rows.count, plan.slots).end;
+  if (plan.slots > 0) plan.split_shifts = static_cast<const int32_t*>(params.workspace);
+  for (int32_t shift = attention::kLeastSplitShift;; ++shift) {
+    plan.split_positions = 1 << shift;
     plan.splits = divide_up(reach_of(capacity(params.cache)), plan.split_positions);
-    plan.workspace_bytes =
-        lay_out_workspace(params.config, plan.micro_batch_rows, plan.splits).bytes();
-    if (plan.splits <= most && plan.workspace_bytes <= params.workspace_bytes) break;
+    const bool fits = budget.allows(shift, plan.micro_batch_rows * plan.splits, plan.splits);
+    if (plan.splits == 1 || fits) break;
   }
 
   if (wants_head_group(device, params, plan))
@@ -181,18 +213,15 @@ void launch_attention(const DeviceInfo& device, const AttentionParams& params,
   validate_buffers(params);
   const AttentionPlan plan = plan_attention(device, params);
   const attention::Kernel kernel = find_kernel(device, params);
-  attention::Arguments arguments = make_arguments(params, plan);
+  attention::Arguments arguments = make_arguments(device, params, plan);
 
   if (params.dump.scores != nullptr) clear_dump(params, stream);
-  if (plan.splits > 1) {
-    const size_t bytes =
-        lay_out_workspace(params.config, plan.micro_batch_rows, plan.splits).arrivals;
-    check(cudaMemsetAsync(arguments.arrivals, 0, bytes, stream), "clearing attention's counters");
-  }
+  if (plan.slots > 0 && !params.reuse_work_list) attention::launch_work_list(arguments, stream);
   const dim3 block(attention::block_threads(params.profile, plan.heads_per_block));
-  for (; arguments.first_row < params.rows.count; arguments.first_row += plan.micro_batch_rows) {
-    const dim3 grid(plan.splits, params.config.query_heads / plan.heads_per_block,
-                    std::min(plan.micro_batch_rows, params.rows.count - arguments.first_row));
+  for (; arguments.micro_batch < plan.micro_batches; ++arguments.micro_batch) {
+    const int32_t rows_left = params.rows.count - arguments.micro_batch * plan.micro_batch_rows;
+    const dim3 grid(params.config.query_heads / plan.heads_per_block,
+                    plan.slots + std::min(plan.micro_batch_rows, rows_left));
     void* argument = &arguments;
     check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), grid, block, &argument,
                            plan.shared_bytes, stream),

@@ -12,6 +12,7 @@ class Fp32Math {
   static constexpr int kHeadThreads = kWarpSize;
   static constexpr int kColumns = kHeadSize / kHeadThreads;
   static constexpr int kMaxThreads = model::kMaxGroupSize * kHeadThreads;
+  static constexpr bool kReadsCodes = false;  // Every head would widen them again.
 
   explicit __device__ Fp32Math(const Block& block)
       : block_(block),

@@ -14,15 +14,20 @@ using model::CacheType;
 using model::Profile;
 
 constexpr int32_t kOldestArchitecture = 80;  // Both profiles copy with cp.async.
-constexpr int32_t kDeepestTree = std::bit_width(uint32_t{model::kMaxPosition}) - kTileShift;
+constexpr int32_t kPositionBits = std::bit_width(uint32_t{model::kMaxPosition});
 
 int32_t shared_bytes_at_most(Profile profile, int32_t head_size, int32_t heads) {
-  return lay_out_shared({.profile = profile,
-                         .head_size = head_size,
-                         .heads = heads,
-                         .query_sets = 2,
-                         .tile_levels = kDeepestTree})
-      .total;
+  const auto total = [&](int32_t element_bytes) {
+    return lay_out_shared({.profile = profile,
+                           .head_size = head_size,
+                           .element_bytes = element_bytes,
+                           .heads = heads,
+                           .query_sets = 2,
+                           .tile_levels = kPositionBits - kTileShift,
+                           .bundle_levels = kPositionBits - kLeastSplitShift - kBundleShift})
+        .total;
+  };
+  return std::max(total(1), total(2));
 }
 
 }  // namespace

@@ -4,39 +4,22 @@
 
 #include <cstdint>
 
+#include "device/kernels/async_copy.cuh"
 #include "device/kernels/attention/block.cuh"
+#include "device/kernels/attention/codes.cuh"
 #include "device/kernels/cache_view.cuh"
 #include "device/kernels/elements.cuh"
 
 namespace lockstep::device::attention {
 
-__device__ inline uint32_t shared_address(const void* pointer) {
-  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
-}
-
-// Writes 16 bytes: the source's, or zeros without reading it.
-__device__ inline void copy_async(uint32_t destination, const void* source, bool read) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination),
-               "l"(__cvta_generic_to_global(source)), "r"(read ? 16 : 0)
-               : "memory");
-}
-
-__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-__device__ inline void wait_for_all_but_newest_copies() {
-  asm volatile("cp.async.wait_group 1;" ::: "memory");
-}
-
 enum class Pool : uint8_t { kKeys, kValues };
 
-// Keys and values have a buffer each, so one can be refilled while the other is in use. For an
-// 8-bit cache, both hold codes and fit in the first buffer, and each in turn is widened into the
-// second.
-template <ElementType kElement, int kHeadSize>
+// Keys and values have a buffer each, so one can be refilled while the other is in use. Its rows
+// are as the cache has them, and padded. With kWiden, 8-bit codes go on to a third buffer, as
+// elements.
+template <ElementType kElement, int kHeadSize, bool kWiden>
 class TileLoader {
  public:
-  static constexpr int kPitch = kHeadSize + kRowPadding;
-
   explicit __device__ TileLoader(const Block& block)
       : block_(block),
         sequence_(sequence_of(block.a.rows, block.row)),
@@ -55,34 +38,37 @@ class TileLoader {
   // A hidden token becomes zeros: memory there may hold NaN, and a zero weight would not hide that.
   __device__ void start(Pool pool, const Tile& tile) const {
     const void* source = pool == Pool::kKeys ? block_.a.cache.keys : block_.a.cache.values;
-    if (holds_codes()) {
-      copy_rows<kHeadSize, kHeadSize>(codes(pool), source, tile.tokens);
+    if (block_.holds_codes()) {
+      copy_rows<kHeadSize>(buffer(pool), source, tile);
     } else {
-      copy_rows<2 * kHeadSize, 2 * kPitch>(elements(pool), source, tile.tokens);
+      copy_rows<2 * kHeadSize>(buffer(pool), source, tile);
     }
   }
 
   // The whole block calls it, when this is the older of two groups of copies in flight.
   __device__ const uint16_t* await(Pool pool, const Tile& tile) const {
-    wait_for_all_but_newest_copies();
+    wait_for_copies<1>();
     __syncthreads();
-    if (!holds_codes()) return elements(pool);
-    widen_codes(codes(pool), elements(Pool::kValues), tile.tokens);
+    if (!kWiden || !block_.holds_codes()) return buffer(pool);
+    auto* widened = shared_at<uint16_t>(block_.a.shared.widened);
+    if (block_.a.config.cache == CacheType::kInt8) {
+      widen_rows<CacheType::kInt8>(buffer(pool), widened, tile.tokens);
+    } else {
+      widen_rows<CacheType::kFp8>(buffer(pool), widened, tile.tokens);
+    }
     __syncthreads();
-    return elements(Pool::kValues);
+    return widened;
   }
 
  private:
-  [[nodiscard]] __device__ bool holds_codes() const { return block_.a.element_bytes == 1; }
+  // So many threads copy a full tile, in a block that has them.
+  static constexpr unsigned kFullTileThreads = kTeamWarps * kWarpSize;
 
   [[nodiscard]] __device__ int64_t* offsets() const {
     return shared_at<TileOffsets>(0)->bytes[parity_];
   }
-  static __device__ uint16_t* elements(Pool pool) {
-    return shared_at<uint16_t>(sizeof(TileOffsets)) + static_cast<int>(pool) * kTileTokens * kPitch;
-  }
-  static __device__ uint16_t* codes(Pool pool) {
-    return elements(Pool::kKeys) + static_cast<int>(pool) * kTileTokens * kHeadSize / 2;
+  [[nodiscard]] __device__ uint16_t* buffer(Pool pool) const {
+    return shared_at<uint16_t>(pool == Pool::kKeys ? sizeof(TileOffsets) : block_.a.shared.values);
   }
 
   [[nodiscard]] __device__ int64_t offset_of(int position) const {
@@ -94,36 +80,48 @@ class TileLoader {
     return cache_offset(a.cache, sequence, position, kv_head_) * a.element_bytes;
   }
 
-  template <int kRowBytes, int kPitchBytes>
-  __device__ void copy_rows(uint16_t* buffer, const void* pool, int tokens) const {
+  template <int kRowBytes>
+  __device__ void copy_rows(uint16_t* rows, const void* pool, const Tile& tile) const {
     constexpr unsigned kRowThreads = kRowBytes / 16;
+    constexpr unsigned kPitchBytes = kRowBytes + kPaddingBytes;
     const unsigned piece = threadIdx.x % kRowThreads * 16;
     const char* source = static_cast<const char*>(pool) + piece;
-    const uint32_t destination = shared_address(buffer) + piece;
+    const uint32_t destination = shared_address(rows) + piece;
     const int64_t* token_offsets = offsets();
+    if (tile.full && blockDim.x >= kFullTileThreads) {
+      if (threadIdx.x >= kFullTileThreads) return;
+      // A thread's tokens are consecutive, so that it reads their offsets in vectors.
+      constexpr int kTokens = kTileTokens * kRowThreads / kFullTileThreads;
+      const unsigned first = threadIdx.x / kRowThreads * kTokens;
+      const auto own = load_vector<kTokens>(token_offsets + first);
+#pragma unroll
+      for (int i = 0; i < kTokens; ++i) {
+        copy_async(destination + (first + i) * kPitchBytes, source + own.at[i]);
+      }
+      return;
+    }
 #pragma unroll 1
-    for (int token = threadIdx.x / kRowThreads; token < tokens; token += blockDim.x / kRowThreads) {
+    for (int token = threadIdx.x / kRowThreads; token < tile.tokens;
+         token += blockDim.x / kRowThreads) {
       const int64_t offset = token_offsets[token];
       copy_async(destination + token * kPitchBytes, source + max(offset, int64_t{0}), offset >= 0);
     }
   }
 
-  // Every code is exact in both element types.
-  __device__ void widen_codes(const uint16_t* pairs, uint16_t* buffer, int tokens) const {
-    const bool is_int8 = block_.a.config.cache == model::CacheType::kInt8;
+  template <CacheType kCache>
+  static __device__ void widen_rows(const uint16_t* codes, uint16_t* elements, int tokens) {
     const unsigned count = tokens * kHeadSize;
 #pragma unroll 1
     for (unsigned i = threadIdx.x * kRun; i < count; i += blockDim.x * kRun) {
-      const auto run = load_vector<kRun / 2>(pairs + i / 2);
-      const auto widen_with = [&](auto decode) {
-        Vector<uint32_t, kRun / 2> wide;
+      const unsigned token = i / kHeadSize;
+      const auto words = load_pairs<kRun / 2>(codes + (i + token * kPaddingBytes) / 2);
+      Vector<uint32_t, kRun / 2> wide;
 #pragma unroll
-        for (int j = 0; j < kRun / 2; ++j) wide.at[j] = round_pair(kElement, decode(run.at[j]));
-        return wide;
-      };
-      uint16_t* destination = buffer + i / kHeadSize * kPitch + i % kHeadSize;
-      store_vector(reinterpret_cast<uint32_t*>(destination),
-                   is_int8 ? widen_with(decode_int8_pair) : widen_with(decode_fp8_pair));
+      for (int j = 0; j < kRun / 4; ++j) {
+        wide.at[2 * j] = widen_codes<kElement, kCache, 0, 1>(words.at[j]);
+        wide.at[2 * j + 1] = widen_codes<kElement, kCache, 2, 3>(words.at[j]);
+      }
+      store_vector(reinterpret_cast<uint32_t*>(elements + i + token * kRowPadding), wide);
     }
   }
 

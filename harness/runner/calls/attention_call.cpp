@@ -154,10 +154,35 @@ device::AttentionParams launch(const AttentionCall& call, const AttentionCase& a
       .output = bench.output<uint16_t>("output", elements),
       .workspace = bench.output<std::byte>("workspace", workspace_bytes),
       .workspace_bytes = workspace_bytes,
+      .max_splits = call.max_splits,
       .dispatch = dispatch_of(call)};
   device::launch_append(append, bench.stream().get());
   device::launch_attention(backend.info, params, bench.stream().get());
   return params;
+}
+
+// By the spans that the device chose.
+void count_splits(const AttentionCall& call, const device::AttentionPlan& plan,
+                  const Workbench& bench, Judge& judge) {
+  if (plan.slots == 0) return;
+  const model::AttentionConfig& config = call.config;
+  const std::vector<int32_t> shifts = bench.read(plan.split_shifts, plan.micro_batches);
+  for (int32_t row = 0; row < std::ssize(call.rows); ++row) {
+    const int32_t length = call.rows[row].length;
+    const int32_t span = 1 << std::clamp(shifts[row / plan.micro_batch_rows], 0, 30);
+    const int32_t first = config.window == 0 ? 0 : std::max(0, length - config.window) / span;
+    const int32_t splits = (length - 1) / span - first + 1;
+    judge.reach(Situation::kSplitsAcrossGap, config.sinks > 0 && first > config.sinks / span + 1);
+    if (splits < 2) continue;
+    judge.reach(Situation::kSplitHistory, true);
+    judge.reach(Situation::kShortestSplits, span == 128);
+    judge.reach(Situation::kLongSplits, span >= 512);
+    judge.reach(Situation::kSplitPast32Rows, row % plan.micro_batch_rows >= 32);
+    judge.reach(Situation::kSplitInLaterMicroBatch, row >= plan.micro_batch_rows);
+    judge.reach(Situation::kPast32Splits, splits > 32);
+    judge.reach(Situation::kPast64Splits, splits > 64);
+    judge.reach(Situation::kPast128Splits, splits > 128);
+  }
 }
 
 void count_situations(const AttentionCall& call, const Layout& layout,
@@ -168,13 +193,6 @@ void count_situations(const AttentionCall& call, const Layout& layout,
   const int64_t last_page = layout.used.empty() ? 0 : std::ranges::max(layout.used);
   const int64_t last_offset = last_page * layout.shape.page_size * kv_width(config);
   const bool sinks_apart = config.sinks > 0 && longest.length > config.sinks + config.window;
-  judge.reach(Situation::kSplitHistory, plan.splits > 1 && longest.length > plan.split_positions);
-  const int32_t first_seen = config.window == 0 ? 0 : std::max(0, longest.length - config.window);
-  const int32_t splits =
-      (longest.length - 1) / plan.split_positions - first_seen / plan.split_positions + 1;
-  judge.reach(Situation::kPast32Splits, splits > 32);
-  judge.reach(Situation::kPast64Splits, splits > 64);
-  judge.reach(Situation::kPast128Splits, splits > 128);
   judge.reach(Situation::kLongestContext, longest.length >= 131'072);
   judge.reach(Situation::kMicroBatches, plan.micro_batches > 1);
   judge.reach(Situation::kHeadGroupBlocks, plan.heads_per_block > 1);
@@ -240,7 +258,9 @@ Digests run_call(const AttentionCall& call, const Backend& backend, Judge& judge
                                 bench.input("page table", page_table(layout, backend.junk_seed)),
                                 layout.table_width);
   const device::AttentionParams params = launch(call, attention, cache, backend, bench);
-  count_situations(call, layout, device::plan_attention(backend.info, params), judge);
+  const device::AttentionPlan plan = device::plan_attention(backend.info, params);
+  count_situations(call, layout, plan, judge);
+  count_splits(call, plan, bench, judge);
   compare_caches(attention, layout, image, image.download(bench.stream()), judge);
 
   const size_t width = query_width(config);

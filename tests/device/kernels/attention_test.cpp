@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <numeric>
 
 #include "attention_rig.h"
 
@@ -111,6 +112,42 @@ TEST_F(Attention, EveryElementTypeCacheTypeAndHeadSizeMatchesOnBothArchitectures
   }
 }
 
+// With one token, whose weight is 1, the output is that token's value.
+TEST_F(Attention, EveryCodeWidensToTheNumberThatItSpells) {
+  std::vector<uint8_t> codes(256);
+  std::iota(codes.begin(), codes.end(), 0);
+  const auto expect_spelled = [&](const AttentionConfig& config, Profile profile) {
+    auto* output = unwritten<uint16_t>(codes.size());
+    launch_attention(
+        device,
+        {.config = config,
+         .profile = profile,
+         .cache = linear_cache(config, upload(std::vector<uint8_t>(256)), upload(codes), 1),
+         .rows = {1, upload<int32_t>({0})},
+         .queries = upload(std::vector<uint16_t>(256)),
+         .output = output},
+        stream().get());
+    std::vector<float> wanted(codes.size());
+    for (const uint8_t code : codes) wanted[code] = reference::code_values(config)[code] + 0.0F;
+    EXPECT_EQ(bits_of(reference::widen(config.element, download(output, codes.size()))),
+              bits_of(wanted));
+  };
+  for (const sim::DeviceId gpu : {sim::kA100, sim::kH100}) {
+    use_device(gpu);
+    for (const ElementType element : {ElementType::kFp16, ElementType::kBf16}) {
+      for (const CacheType cache : {CacheType::kInt8, CacheType::kFp8}) {
+        expect_spelled({1, 1, 256, element, cache}, Profile::kFp32);
+        expect_spelled({1, 1, 256, element, cache}, Profile::kMma);
+      }
+    }
+  }
+}
+
+TEST_F(Attention, ATileIsMaskedUnlessTheWindowHoldsAllOfIt) {
+  // Tile 1 lacks its last token; is just whole; is just within the window; and lacks its first.
+  expect_matches({{.query_heads = 4, .window = 100}, {127, 128, 164, 165}});
+}
+
 TEST_F(Attention, EveryGroupSizeMatches) {
   for (int32_t group = 1; group <= model::kMaxGroupSize; ++group) {
     SCOPED_TRACE(group);
@@ -150,6 +187,8 @@ TEST_F(Attention, AWindowKeepsItsSinksAndReadsNoRecycledPage) {
   expect_matches({{.window = 30, .sinks = 3}, {32, 33, 34, 300}, 4});
   // The sinks and the window are in different splits, with empty ones between.
   expect_matches({{.query_heads = 2, .window = 200, .sinks = 70}, {2100, 600}});
+  // They are in different bundles of splits too, and the window spans two.
+  expect_matches({{.query_heads = 2, .window = 300, .sinks = 130}, {4200}});
 }
 
 TEST_F(Attention, PositionShiftScoresTheSinksFromTheEndOfTheWindow) {

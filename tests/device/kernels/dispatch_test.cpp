@@ -1,3 +1,5 @@
+#include <gmock/gmock.h>
+
 #include <array>
 #include <bit>
 #include <cstdlib>
@@ -17,6 +19,9 @@ using model::CacheType;
 using model::ElementType;
 using model::Profile;
 using model::TensorCoreFamily;
+using testing::Contains;
+using testing::HasSubstr;
+using testing::Pair;
 
 using Dispatcher = KernelTest;
 
@@ -89,9 +94,9 @@ TEST_F(Dispatcher, TheProbeNamesTheFamilyOfTheCard) {
 
 TEST_F(Dispatcher, ABlockGetsAHeadGroupWhenThatFillsTheDeviceOrIsForced) {
   constexpr AttentionConfig kGroup = {.query_heads = 4};
-  EXPECT_EQ(plan_attention(kH100, call(kGroup, 33, 512)).heads_per_block, 4);
-  EXPECT_EQ(plan_attention(kH100, call(kGroup, 32, 512)).heads_per_block, 1);
-  EXPECT_EQ(plan_attention(kH100, call(kGroup, 11, 1536)).heads_per_block, 4);
+  EXPECT_EQ(plan_attention(kH100, call(kGroup, 33, 128)).heads_per_block, 4);
+  EXPECT_EQ(plan_attention(kH100, call(kGroup, 32, 128)).heads_per_block, 1);
+  EXPECT_EQ(plan_attention(kH100, call(kGroup, 11, 384)).heads_per_block, 4);
   setenv("LOCKSTEP_FORCE_HEAD_GROUP", "1", 1);
   EXPECT_EQ(plan_attention(kH100, call(kGroup, 1, 512)).heads_per_block, 4);
   unsetenv("LOCKSTEP_FORCE_HEAD_GROUP");
@@ -119,16 +124,18 @@ TEST_F(Dispatcher, SplitsAreAlignedAndBoundedByWavesAndMultiprocessors) {
     DeviceInfo gpu = kH100;
     gpu.multiprocessors = multiprocessors;
     for (const int32_t rows : {1, 8, 256}) {
-      for (const int32_t span : {1, 512, 513, 5000, 131'072, 1 << 24}) {
+      for (const int32_t span : {1, 128, 129, 512, 513, 5000, 131'072, 1 << 24}) {
         const AttentionPlan plan = plan_attention(gpu, call(kLlama, rows, span));
         EXPECT_TRUE(std::has_single_bit(static_cast<uint32_t>(plan.split_positions)));
-        EXPECT_GE(plan.split_positions, 512);
+        EXPECT_GE(plan.split_positions, 128);
         EXPECT_EQ(plan.splits, (span - 1) / plan.split_positions + 1);
         EXPECT_LE(plan.splits, multiprocessors);
         EXPECT_LE(plan.splits * plan.micro_batch_rows * 8, 8 * multiprocessors);
+        EXPECT_LE(plan.slots * 8, 8 * multiprocessors);
       }
     }
   }
+  EXPECT_EQ(plan_attention(kH100, call(kLlama, 1, 4096)).splits, 32);
   EXPECT_EQ(plan_attention(kH100, call(kLlama, 8, 4096)).splits, 8);
   EXPECT_EQ(plan_attention(kH100, call(kLlama, 1, 131'072)).splits, 128);
 }
@@ -138,13 +145,71 @@ TEST_F(Dispatcher, TheSplitCountNeverChangesABitWhateverTheWorkspaceHolds) {
                            .page_size = 256,
                            .projected_deviation = 0,
                            .cancelling_values = true});
-  for (const int32_t splits : {1, 2, 3, 5}) {
+  for (const int32_t splits : {1, 2, 3, 5, 10, 20}) {
     const size_t bytes = attention_workspace_bytes(device, rig.params.config, {2, 2560, splits});
     rig.params.workspace = upload(std::vector(bytes, std::byte{0xFF}));
     rig.params.workspace_bytes = bytes;
+    rig.params.max_splits = splits;
     EXPECT_EQ(plan_attention(device, rig.params).splits, splits);
     rig.expect_both_profiles_match();
   }
+}
+
+TEST_F(Dispatcher, OneLiveRowAmong256LanesKeepsAtLeast128BlocksBusy) {
+  device.multiprocessors = kH100.multiprocessors;
+  std::vector<int32_t> lengths(256);
+  lengths[201] = 4096;
+  AttentionRig rig(*this, {kLlama, lengths});
+  constexpr uint32_t kUntouched = 0xFFFFFFFF;
+  const size_t words = rig.params.workspace_bytes / sizeof(uint32_t);
+  uint32_t* workspace = upload(std::vector(words, kUntouched));
+  rig.params.workspace = workspace;
+  rig.expect_output_matches(Profile::kMma);
+
+  // The workspace ends with the sums, of which each block that has done a split wrote one run.
+  const AttentionPlan plan = plan_attention(device, rig.params);
+  const size_t run = static_cast<size_t>(plan.heads_per_block) * kLlama.head_size;
+  const size_t sum_count = static_cast<size_t>(plan.slots) * query_width(kLlama);
+  const std::vector<uint32_t> sums = download(workspace + words - sum_count, sum_count);
+  int32_t busy_blocks = 0;
+  for (size_t first = 0; first < sum_count; first += run) busy_blocks += sums[first] != kUntouched;
+  EXPECT_EQ(plan.heads_per_block, 4);
+  EXPECT_EQ(busy_blocks, 256);
+}
+
+TEST_F(Dispatcher, TheDeviceChoosesTheShortestSpanThatTheLiveLengthsAllow) {
+  device.multiprocessors = 4;  // 16 slots, 8 of them for short splits, and 4 splits to a row.
+  const auto span_for = [&](const std::vector<int32_t>& lengths, int32_t kv_heads = 2) {
+    AttentionRig rig(*this, {{.query_heads = kv_heads, .kv_heads = kv_heads}, lengths, 1024});
+    rig.expect_output_matches(Profile::kMma);
+    return 1 << download(plan_attention(device, rig.params).split_shifts, 1)[0];
+  };
+  EXPECT_EQ(span_for({512, 0, 128, 512}), 128);
+  EXPECT_EQ(span_for({513, 0, 128, 512}), 256);
+  EXPECT_EQ(span_for({512, 0, 129, 512}), 256);
+  EXPECT_EQ(span_for({1024, 0, 257, 1024}), 512);
+  EXPECT_EQ(span_for({1024, 1024, 0, 0}, 8), 512);
+  EXPECT_EQ(span_for({1024, 1024, 513, 0}, 8), 1024);
+}
+
+TEST_F(Dispatcher, SplitRowsAreFoundAnywhereInAMicroBatch) {
+  device.multiprocessors = 160;
+  std::vector<int32_t> lengths(146);
+  for (const int32_t row : {0, 31, 32, 64, 127, 128, 143, 144}) lengths[row] = 129 + row;
+  lengths[5] = 3;
+  AttentionRig(*this, {.lengths = lengths}).expect_output_matches(Profile::kMma);
+}
+
+TEST_F(Dispatcher, LaterLayersReuseTheWorkListWithNoMemset) {
+  AttentionRig rig(*this, {.lengths = {300, 0, 140}});
+  rig.expect_output_matches(Profile::kMma);
+  rig.params.reuse_work_list = true;
+  rig.expect_output_matches(Profile::kMma);
+  if (sim::control::simulator() == nullptr) return;
+  const sim::control::Counters counters = sim::control::simulator()->counters();
+  EXPECT_THAT(counters.kernels, Contains(Pair(HasSubstr("attend"), 2)));
+  EXPECT_THAT(counters.kernels, Contains(Pair(HasSubstr("list_work"), 1)));
+  EXPECT_EQ(counters.memsets.calls, 0U);
 }
 
 TEST_F(Dispatcher, MicroBatchesShareTheWorkspaceAndNeverChangeABit) {
@@ -162,9 +227,10 @@ TEST_F(Dispatcher, MicroBatchesShareTheWorkspaceAndNeverChangeABit) {
 }
 
 TEST_F(Dispatcher, TheWorkspaceAskedForInAdvanceServesEverySmallerCall) {
-  // Counters, 2 pairs of totals and 2 heads of sums: 4, 16 and 512 bytes.
-  EXPECT_EQ(attention_workspace_bytes(kH100, {}, {1, 1024}), 128U + 128 + 512);
-  EXPECT_EQ(attention_workspace_bytes(kH100, {}, {200, 512}), 0U);
+  // A shift, 2 splits, a counter, 2 pairs of totals and 2 heads of sums: 4, 32, 4, 16 and 512
+  // bytes.
+  EXPECT_EQ(attention_workspace_bytes(kH100, {}, {1, 256}), 4 * 128U + 512);
+  EXPECT_EQ(attention_workspace_bytes(kH100, {}, {200, 128}), 0U);
 
   const size_t bytes = attention_workspace_bytes(kH100, kLlama, {256, 32'768});
   for (int32_t rows = 1; rows <= 256; ++rows) {
