@@ -1,6 +1,7 @@
 // Copies from global to shared memory that do not pass through registers.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace lockstep::device {
@@ -16,9 +17,11 @@ __device__ inline void copy_async(uint32_t destination, const void* source, bool
                : "memory");
 }
 
-__device__ inline void copy_async(uint32_t destination, const void* source) {
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(destination),
-               "l"(__cvta_generic_to_global(source))
+// Copies 16 bytes from a global address, to kOffset bytes past the destination.
+template <int kOffset = 0>
+__device__ void copy_async(uint32_t destination, size_t source) {
+  asm volatile("cp.async.cg.shared.global [%0 + %2], [%1], 16;" ::"r"(destination), "l"(source),
+               "n"(kOffset)
                : "memory");
 }
 

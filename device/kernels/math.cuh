@@ -18,7 +18,7 @@ __device__ float horner(float x, float first, Rest... rest) {
   return fmaf(horner(x, rest...), x, first);
 }
 
-// For a whole number from -126 to 127.
+// For a whole number from -126 to 127. For -127 it gives 0.
 __device__ inline float power_of_two(float exponent) {
   return __uint_as_float((static_cast<uint32_t>(__float2int_rz(exponent)) + 127) << 23);
 }

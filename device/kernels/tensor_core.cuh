@@ -36,31 +36,35 @@ __device__ void accumulate_step(float4& c, const TermsPair& a, Terms b) {
   }
 }
 
-// Four fragments from shared memory. Lane l gives the address of row l % 8 of matrix l / 8.
-__device__ inline TermsPair load_fragments(uint32_t address) {
+// Four fragments from shared memory. Lane l gives the address of row l % 8 of matrix l / 8, less
+// kOffset bytes.
+template <int kOffset = 0>
+__device__ TermsPair load_fragments(uint32_t address) {
   TermsPair f;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4 + %5];"
                : "=r"(f.first.x), "=r"(f.first.y), "=r"(f.second.x), "=r"(f.second.y)
-               : "r"(address)
+               : "r"(address), "n"(kOffset)
                : "memory");
   return f;
 }
 
-__device__ inline TermsPair load_transposed_fragments(uint32_t address) {
+template <int kOffset = 0>
+__device__ TermsPair load_transposed_fragments(uint32_t address) {
   TermsPair f;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4 + %5];"
                : "=r"(f.first.x), "=r"(f.first.y), "=r"(f.second.x), "=r"(f.second.y)
-               : "r"(address)
+               : "r"(address), "n"(kOffset)
                : "memory");
   return f;
 }
 
 // Two fragments, whose rows' addresses come from the first 16 lanes.
-__device__ inline Terms load_transposed_terms(uint32_t address) {
+template <int kOffset = 0>
+__device__ Terms load_transposed_terms(uint32_t address) {
   Terms f;
-  asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
+  asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2 + %3];"
                : "=r"(f.x), "=r"(f.y)
-               : "r"(address)
+               : "r"(address), "n"(kOffset)
                : "memory");
   return f;
 }

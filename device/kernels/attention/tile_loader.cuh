@@ -7,6 +7,7 @@
 #include "device/kernels/async_copy.cuh"
 #include "device/kernels/attention/block.cuh"
 #include "device/kernels/attention/codes.cuh"
+#include "device/kernels/attention/unroll.cuh"
 #include "device/kernels/cache_view.cuh"
 #include "device/kernels/elements.cuh"
 
@@ -23,7 +24,8 @@ class TileLoader {
   explicit __device__ TileLoader(const Block& block)
       : block_(block),
         sequence_(sequence_of(block.a.rows, block.row)),
-        kv_head_(block.first_head / block.a.group_size) {}
+        kv_head_(block.first_head / block.a.group_size),
+        share_(block.holds_codes() ? share_of<kHeadSize>() : share_of<2 * kHeadSize>()) {}
 
   // Finds a tile's tokens for the following calls of start(), which need a barrier first.
   __device__ void locate(const Tile& tile) {
@@ -64,6 +66,24 @@ class TileLoader {
   // So many threads copy a full tile, in a block that has them.
   static constexpr unsigned kFullTileThreads = kTeamWarps * kWarpSize;
 
+  // A thread copies the same 16 bytes of several rows. In a full tile those are consecutive, so
+  // that it reads their offsets in vectors.
+  struct Share {
+    uint32_t piece;
+    uint32_t first_token;
+    uint32_t destination;  // Of that token's piece, in a buffer.
+  };
+
+  template <int kRowBytes>
+  static constexpr int kShareTokens = kTileTokens* kRowBytes / 16 / kFullTileThreads;
+
+  template <int kRowBytes>
+  static __device__ Share share_of() {
+    const unsigned piece = threadIdx.x * 16 % kRowBytes;
+    const unsigned first = threadIdx.x * 16 / kRowBytes * kShareTokens<kRowBytes>;
+    return {kept(piece), kept(first), kept(first * (kRowBytes + kPaddingBytes) + piece)};
+  }
+
   [[nodiscard]] __device__ int64_t* offsets() const {
     return shared_at<TileOffsets>(0)->bytes[parity_];
   }
@@ -84,22 +104,18 @@ class TileLoader {
   __device__ void copy_rows(uint16_t* rows, const void* pool, const Tile& tile) const {
     constexpr unsigned kRowThreads = kRowBytes / 16;
     constexpr unsigned kPitchBytes = kRowBytes + kPaddingBytes;
-    const unsigned piece = threadIdx.x % kRowThreads * 16;
-    const char* source = static_cast<const char*>(pool) + piece;
-    const uint32_t destination = shared_address(rows) + piece;
+    const char* source = static_cast<const char*>(pool) + share_.piece;
     const int64_t* token_offsets = offsets();
     if (tile.full && blockDim.x >= kFullTileThreads) {
-      if (threadIdx.x >= kFullTileThreads) return;
-      // A thread's tokens are consecutive, so that it reads their offsets in vectors.
-      constexpr int kTokens = kTileTokens * kRowThreads / kFullTileThreads;
-      const unsigned first = threadIdx.x / kRowThreads * kTokens;
-      const auto own = load_vector<kTokens>(token_offsets + first);
-#pragma unroll
-      for (int i = 0; i < kTokens; ++i) {
-        copy_async(destination + (first + i) * kPitchBytes, source + own.at[i]);
-      }
+      if (share_.first_token >= kTileTokens) return;
+      const auto own = load_vector<kShareTokens<kRowBytes>>(token_offsets + share_.first_token);
+      const uint32_t to = shared_address(rows) + share_.destination;
+      const size_t from = kept_address(source);
+      unrolled<kShareTokens<kRowBytes>>(
+          [&]<int kToken>() { copy_async<kToken * kPitchBytes>(to, from + own.at[kToken]); });
       return;
     }
+    const uint32_t destination = shared_address(rows) + share_.piece;
 #pragma unroll 1
     for (int token = threadIdx.x / kRowThreads; token < tile.tokens;
          token += blockDim.x / kRowThreads) {
@@ -128,6 +144,7 @@ class TileLoader {
   const Block& block_;
   int sequence_;
   int kv_head_;
+  Share share_;
   int parity_ = 0;
 };
 
