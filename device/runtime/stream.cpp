@@ -106,11 +106,13 @@ void Stream::fill(void* device, int byte, size_t size_bytes) const {
   check(cudaMemsetAsync(device, byte, size_bytes, get()), "queueing a fill");
 }
 
-Graph::Graph(const Stream& stream, const std::function<void()>& enqueue) {
+Graph::Graph(const Stream& stream, const std::function<void()>& enqueue,
+             void (*adjust)(cudaGraph_t, cudaGraphExec_t)) {
   const CapturedGraph captured = capture(stream.get(), enqueue);
   cudaGraphExec_t graph = nullptr;
   check(cudaGraphInstantiate(&graph, captured.get(), 0), "instantiating a graph");
   graph_.reset(graph);
+  if (adjust != nullptr) adjust(captured.get(), graph);
 }
 
 void Graph::launch(const Stream& stream) const {

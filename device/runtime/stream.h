@@ -63,8 +63,9 @@ class Stream {
 class Graph {
  public:
   // Captures what `enqueue` puts on the stream, without running it. The capture ends even if
-  // `enqueue` throws.
-  Graph(const Stream& stream, const std::function<void()>& enqueue);
+  // `enqueue` throws. `adjust` may then change the nodes.
+  Graph(const Stream& stream, const std::function<void()>& enqueue,
+        void (*adjust)(cudaGraph_t, cudaGraphExec_t) = nullptr);
 
   void launch(const Stream& stream) const;
 

@@ -1,32 +1,29 @@
-// What `lockstep bench` prints.
+// Runs `lockstep bench`.
 #pragma once
 
-#include <cstddef>
+#include <filesystem>
 #include <functional>
 #include <string>
-#include <vector>
 
-#include "harness/bench/workloads.h"
-#include "harness/simulator/control/control.h"
+#include "harness/bench/figures.h"
 
 namespace lockstep::bench {
 
-// Takes each line, without its line ending, as soon as it has been measured.
-using PrintLine = std::function<void(const std::string&)>;
-
-// Measures the backend that this process is on: times on a GPU, and exact counts on the simulator.
-// Throws std::runtime_error if a measurement fails.
-void run_benchmarks(const PrintLine& print);
-
-struct Suite {
-  std::vector<AttentionShape> attention;
-  std::vector<SamplingShape> sampling;
-  size_t copy_bytes = 0;  // Of the plain copy that times stand beside.
-  size_t cold_bytes = 0;  // An input is read again only after this many other bytes.
+struct BenchOptions {
+  bool small = false;
+  std::filesystem::path variant_folder;
+  // For bench.json and bench.svg. They are replaced after every case, so a run that is cut short
+  // keeps what it has measured.
+  std::filesystem::path out;
+  // Takes some lines, without the last line ending, as soon as they have been measured.
+  std::function<void(const std::string&)> print;
 };
 
-// The two halves of run_benchmarks, for any shapes.
-void print_counts(sim::control::Simulator& simulator, const Suite& suite, const PrintLine& print);
-void print_times(const Suite& suite, const PrintLine& print);
+// Measures the backend that this process is on: times on a GPU, and exact counts on the simulator.
+// A case that fails stops no other. Throws std::system_error if the files cannot be written.
+Figures run_benchmarks(const BenchOptions& options);
+
+// Runs `measure`, and turns what it throws into a case that was skipped or has failed.
+Figure attempt(const Case& measured, const std::function<void(Figure&)>& measure);
 
 }  // namespace lockstep::bench

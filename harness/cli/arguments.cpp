@@ -346,6 +346,15 @@ size_t core_count() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
+void add_bench(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(
+      app, options, "bench", "Time the kernels on a GPU, or count their traffic on the simulator");
+  add_backend(command, options);
+  add_path(command, "--out", options.out, "DIR",
+           "Where bench.json and bench.svg go (default: lockstep-out)");
+  command.add_flag("--small", options.small, "Use tiny shapes, only to see that everything runs");
+}
+
 void apply_defaults(Options& options) {
   const bool on_gpu = options.backend == report::Backend::kGpu;
   if (on_gpu && (options.device || !options.coverage.empty())) {
@@ -383,9 +392,7 @@ std::variant<Options, ExitCode> parse_arguments(int argc, char** argv) {
   add_command(app, options, "list", "List the properties that `check` tests");
   add_merge(app, options);
   add_memory(app, options);
-  add_backend(add_command(app, options, "bench",
-                          "Time the kernels on a GPU, or count their traffic on the simulator"),
-              options);
+  add_bench(app, options);
 
   // What follows their `--` is the program's own, and the parser must not reinterpret any of it.
   const auto dashes = std::ranges::find(options.words, "--");

@@ -43,11 +43,14 @@ traces::Header with_chosen_device(traces::Header header, const Options& options)
   return header;
 }
 
+std::filesystem::path variant_folder() {
+  return sim::control::simulator_library().parent_path().parent_path() / "variants";
+}
+
 std::filesystem::path variant_file(const Options& options) {
   std::filesystem::path given = options.variant;
   if (given.has_parent_path() || given.has_extension()) return given;
-  const std::filesystem::path folder =
-      sim::control::simulator_library().parent_path().parent_path() / "variants";
+  const std::filesystem::path folder = variant_folder();
   const std::filesystem::path file = folder / (options.variant + ".so");
   if (std::filesystem::exists(file)) return file;
   throw std::invalid_argument(

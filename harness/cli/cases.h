@@ -21,7 +21,9 @@ std::filesystem::path recording_path(const std::filesystem::path& file, const Op
 
 traces::Header with_chosen_device(traces::Header header, const Options& options);
 
-// A bare name is that of a variant that lies beside the simulator.
+// It lies beside the simulator.
+std::filesystem::path variant_folder();
+// A bare name is that of a variant in that folder.
 std::filesystem::path variant_file(const Options& options);
 
 }  // namespace lockstep::cli

@@ -71,6 +71,9 @@ struct Options {
   bool ignores_seeds = false;
   std::optional<Seconds> minimising;
 
+  // bench
+  bool small = false;
+
   // sim and engine
   std::vector<std::string> program;
   std::optional<int> devices;
