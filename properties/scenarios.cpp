@@ -73,7 +73,10 @@ traces::Trace serving_scenario(uint64_t ordinal) {
   const bool splits = ordinal % 20 == 1;
   const bool crowded = ordinal % 15 == 2;
   const bool huge_pool = ordinal % 20 == 3;
-  const int32_t lanes = crowded ? one_of({17, 32, 32}) : one_of({1, 2, 3, 4, 4, 8});
+  const bool roomy = ordinal % 15 == 9;  // Few requests, which remaps take from bucket to bucket.
+  const int32_t lanes = crowded ? one_of({17, 32, 32})
+                        : roomy ? one_of({9, 12, 17, 40})
+                                : one_of({1, 2, 3, 4, 4, 8});
   Speculation speculation;
   if (crowded) speculation.max_drafts = std::min(speculation.max_drafts, 2);
   Workload workload{.operations = between(20, 36),

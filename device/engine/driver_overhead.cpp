@@ -69,7 +69,7 @@ uint64_t graph_count(const EngineDescription& engine) {
   const RuntimeConfig config =
       runtime_config(engine.model, engine.settings, engine.devices, engine.observe);
   const uint64_t widths = std::bit_width((config->layout.width - 1U) / kTableAlignment) + 1;
-  return widths * (config->device_sampling ? kSamplingSignatures : 1);
+  return widths * config.bucket_count() * (config->device_sampling ? kSamplingSignatures : 1);
 }
 
 }  // namespace

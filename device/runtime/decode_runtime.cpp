@@ -46,7 +46,7 @@ std::unique_ptr<OutputReader> default_reader(const RuntimeConfig& config, const 
 void require_fit(const RuntimeConfig& config, const PreparedStep& step) {
   const TableLayout& layout = config.first_layout();
   const size_t sampler_rows = config->device_sampling ? config->sampler_rows : 0;
-  const bool fits = step.signature.lanes == config->lanes &&
+  const bool fits = std::ssize(step.positions) == config->lanes &&
                     step.signature.drafts <= config->max_drafts &&
                     step.signature.table_width <= layout.width &&
                     step.histories.width <= layout.capacity * layout.page_size &&
@@ -65,6 +65,17 @@ std::vector<T> copy_of(std::span<const std::byte> bytes) {
   std::vector<T> values(bytes.size() / sizeof(T));
   std::ranges::copy(bytes, reinterpret_cast<std::byte*>(values.data()));
   return values;
+}
+
+// Turns [any, bucket, width] into [any, lanes, width].
+template <typename T>
+void pad_to_lanes(std::vector<T>& values, size_t bucket, size_t lanes, size_t width) {
+  if (bucket == lanes) return;
+  std::vector<T> padded(values.size() / bucket * lanes);
+  for (size_t group = 0; group * bucket * width < values.size(); ++group) {
+    std::copy_n(&values[group * bucket * width], bucket * width, &padded[group * lanes * width]);
+  }
+  values = std::move(padded);
 }
 
 }  // namespace
@@ -169,6 +180,7 @@ PendingStep DecodeRuntime::submit(const PreparedStep& step, Launch launch) {
     const StepOutputs outputs = self.executor.decode(step, next, launch, self.counter.statistics);
     pending = self.start_read(outputs, {.step = self.steps + 1,
                                         .levels = 1 + step.signature.drafts,
+                                        .bucket = step.signature.lanes,
                                         .wanted_logprobs = wanted_logprobs(step)});
   } catch (...) {
     self.roster.lose_device_state();
@@ -194,6 +206,11 @@ StepResult DecodeRuntime::read(PendingStep& pending) {
                     .accepted = copy_of<int32_t>(take(read.accepted_bytes)),
                     .logits = copy_of<float>(take(read.logit_bytes)),
                     .attention = copy_of<uint16_t>(bytes)};
+  if (!read.prefill) {
+    pad_to_lanes(result.accepted, read.bucket, self.config->lanes, 1);
+    pad_to_lanes(result.logits, read.bucket, self.config->lanes, self.shape.vocabulary);
+    pad_to_lanes(result.attention, read.bucket, self.config->lanes, self.shape.query_width);
+  }
   if (read.step == self.steps) self.roster.accept(result.accepted);
   pending = {};
   return result;

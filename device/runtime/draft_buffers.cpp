@@ -40,10 +40,11 @@ void DraftBuffers::upload(const PreparedStep& step, StagingRing& staging) {
   if (step.signature.drafts > 0) staging.upload(drafts_.data(), step.drafts);
 }
 
-DraftParams DraftBuffers::params(const FeedbackParams& lanes, int32_t depth) const {
+DraftParams DraftBuffers::params(FeedbackParams lanes, const StepSignature& signature) const {
+  lanes.lanes = signature.lanes;
   const size_t rows = rows_.size() / kRowArrays;
   return {.lanes = lanes,
-          .depth = depth,
+          .depth = signature.drafts,
           .drafts = drafts_.data(),
           .tokens = rows_.data(),
           .positions = rows_.data() + rows,

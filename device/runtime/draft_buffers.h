@@ -23,8 +23,10 @@ class DraftBuffers {
   static size_t download_bytes(const RuntimeConfig& config);
 
   void upload(const PreparedStep& step, StagingRing& staging);
-  [[nodiscard]] DraftParams params(const FeedbackParams& lanes, int32_t depth) const;
-  [[nodiscard]] DeviceRegion accepted() const { return {accepted_.data(), accepted_.size_bytes()}; }
+  [[nodiscard]] DraftParams params(FeedbackParams lanes, const StepSignature& signature) const;
+  [[nodiscard]] DeviceRegion accepted(const StepSignature& signature) const {
+    return {accepted_.data(), signature.lanes * sizeof(int32_t)};
+  }
 
  private:
   DeviceBuffer<int32_t> drafts_;

@@ -18,6 +18,7 @@ struct OpenRead {
   uint64_t batch = 0;  // See StreamProgress.
   uint64_t step = 0;   // Counts the runtime's steps, from 1.
   int32_t levels = 1;
+  int32_t bucket = 0;  // A step's signature.lanes.
   size_t sample_bytes = 0;
   size_t accepted_bytes = 0;
   size_t logit_bytes = 0;

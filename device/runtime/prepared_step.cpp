@@ -160,7 +160,7 @@ void take_drafts(const RuntimeConfig& config, const StepInput& input, std::span<
                        std::min(static_cast<int32_t>(std::bit_ceil(most)), config->max_drafts));
   for (const int32_t lane : live) {
     for (int32_t level = 0; level < step.draft_counts[lane]; ++level) {
-      step.drafts[level * config->lanes + lane] = input.drafts[lane][level];
+      step.drafts[level * step.signature.lanes + lane] = input.drafts[lane][level];
     }
   }
 }
@@ -168,8 +168,7 @@ void take_drafts(const RuntimeConfig& config, const StepInput& input, std::span<
 // Live lanes are copied over this, so whatever an idle one carried is never looked at.
 PreparedStep neutral_step(const RuntimeConfig& config, bool sampled) {
   const size_t lanes = config->lanes;
-  PreparedStep step{.signature = {.lanes = config->lanes},
-                    .requests = std::vector<RequestId>(lanes),
+  PreparedStep step{.requests = std::vector<RequestId>(lanes),
                     .tokens = std::vector<int32_t>(lanes),
                     .positions = std::vector<int32_t>(lanes, kIdlePosition),
                     .remap = std::vector<int32_t>(lanes),
@@ -195,6 +194,7 @@ PreparedStep prepare_step(const RuntimeConfig& config, const StepInput& input,
                           TableNormaliser& tables) {
   const std::vector<int32_t> live = live_lanes(config, input);
   PreparedStep step = neutral_step(config, !input.sampling.empty());
+  step.signature.lanes = config.lane_bucket(live.empty() ? 0 : live.back() + 1);
   step.reset = input.reset;
   take_rows(config, input, live, step);
   take_remap(config, input, live, step);
@@ -225,7 +225,8 @@ PageTable prepare_prompt(const RuntimeConfig& config, const PromptInput& input) 
 }
 
 PreparedStep idle_step(const RuntimeConfig& config, const StepSignature& signature) {
-  require_lanes(config, "rows in the signature", signature.lanes);
+  require(signature.lanes > 0 && config.lane_bucket(signature.lanes) == signature.lanes,
+          "no step runs {} of the {} lanes", signature.lanes, config->lanes);
   const int32_t width = signature.table_width;
   require(width > 0 && width <= config->layout.width && width % kTableAlignment == 0,
           "no table has a width of {}", width);

@@ -52,7 +52,7 @@ struct PreparedStep {
   std::vector<int32_t> remap;  // [lanes]
   PaddedHistories histories;
   std::vector<int32_t> draft_counts;  // [lanes]
-  std::vector<int32_t> drafts;        // [signature.drafts, lanes], padded with kNoDraft
+  std::vector<int32_t> drafts;        // [signature.drafts, signature.lanes], padded with kNoDraft
 
   // Of each lane's last draft, or else of its token.
   [[nodiscard]] std::vector<int32_t> last_positions() const;

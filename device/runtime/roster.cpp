@@ -32,7 +32,7 @@ uint64_t StreamKeys::key(RequestId request, int64_t seed) {
 }
 
 Roster Roster::after(const PreparedStep& step, StreamKeys& keys) const {
-  Roster next(step.signature.lanes);
+  Roster next(static_cast<int32_t>(lanes_.size()));
   next.single_seed_ = single_seed_after(step);
   for (size_t lane = 0; lane < lanes_.size(); ++lane) {
     if (step.positions[lane] == kIdlePosition) continue;

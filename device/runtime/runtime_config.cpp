@@ -1,6 +1,7 @@
 #include "device/runtime/runtime_config.h"
 
 #include <algorithm>
+#include <bit>
 #include <string_view>
 #include <utility>
 
@@ -9,6 +10,8 @@
 
 namespace lockstep::device {
 namespace {
+
+constexpr uint32_t kLeastBucket = 8;
 
 void require_positive(std::string_view name, int64_t value) {
   require(value > 0, "{} must be positive, not {}", name, value);
@@ -56,6 +59,15 @@ RuntimeConfig::RuntimeConfig(RuntimeOptions options)
   options_.max_top_k =
       std::min(options_.max_top_k.value_or(options_.vocabulary), options_.vocabulary);
   require_positive("the largest top-k", *options_.max_top_k);
+}
+
+int32_t RuntimeConfig::lane_bucket(int32_t used_lanes) const {
+  const uint32_t bucket = std::bit_ceil(std::max<uint32_t>(used_lanes, kLeastBucket));
+  return static_cast<int32_t>(std::min<uint32_t>(bucket, options_.lanes));
+}
+
+int32_t RuntimeConfig::bucket_count() const {
+  return std::bit_width((options_.lanes - 1U) / kLeastBucket) + 1;
 }
 
 RuntimeConfig RuntimeConfig::with_layout(const TableLayout& layout) const {

@@ -56,6 +56,10 @@ class RuntimeConfig {
   [[nodiscard]] const RuntimeOptions* operator->() const { return &options_; }
   // The most rows of one decode: each lane's token, and its drafts.
   [[nodiscard]] int32_t decode_rows() const { return options_.lanes * (1 + options_.max_drafts); }
+  // The lanes that a step runs if none from `used_lanes` on is live. Buckets double from 8, which
+  // keeps the graphs few, and the last holds every lane.
+  [[nodiscard]] int32_t lane_bucket(int32_t used_lanes) const;
+  [[nodiscard]] int32_t bucket_count() const;
   // Buffers are sized for this one.
   [[nodiscard]] const TableLayout& first_layout() const { return first_layout_; }
 

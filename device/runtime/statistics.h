@@ -15,6 +15,8 @@ struct RuntimeStatistics {
   uint64_t graph_captures = 0;
   uint64_t graph_replays = 0;
   uint64_t graph_switches = 0;
+  uint64_t partial_buckets = 0;  // Steps that ran fewer than all lanes.
+  uint64_t drafts_in_partial_buckets = 0;
   uint64_t resets = 0;
   uint64_t remaps = 0;
   uint64_t remaps_under_graph = 0;

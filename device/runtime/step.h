@@ -66,7 +66,7 @@ enum class SamplingPath : uint8_t { kLogits, kArgmax, kTopK };
 
 // Steps with equal signatures run the same launches, and so share a graph.
 struct StepSignature {
-  int32_t lanes = 0;
+  int32_t lanes = 0;  // The model runs only the first so many: a bucket that holds every live one.
   int32_t table_width = 0;
   SamplingPath path = SamplingPath::kLogits;
   bool feedback = false;
@@ -79,7 +79,8 @@ struct StepSignature {
 };
 
 // Row `level * lanes + lane` is that of a lane's token at level 0, and of its drafts after that.
-// The rows of idle lanes and of rejected drafts mean nothing.
+// That counts all lanes, whatever the bucket. The rows of idle lanes and of rejected drafts mean
+// nothing.
 struct StepResult {
   std::vector<model::Sample> samples;  // [rows]; empty on the logits path and for a prefill.
   // [lanes], if the device sampled in a step with drafts: how many equalled what it had sampled.

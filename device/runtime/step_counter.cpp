@@ -8,6 +8,7 @@ void StepCounter::count(const PreparedStep& step, Launch launch, bool ahead, boo
   const auto tally = [](uint64_t& counter, bool happened) { counter += happened ? 1 : 0; };
   const StepSignature& signature = step.signature;
   const bool replayed = launch == Launch::kGraph;
+  const bool partial = signature.lanes < std::ssize(step.positions);
   bool moved = false;
   for (int32_t lane = 0; lane < signature.lanes; ++lane) moved = moved || step.remap[lane] != lane;
 
@@ -19,6 +20,8 @@ void StepCounter::count(const PreparedStep& step, Launch launch, bool ahead, boo
   tally(statistics.path_switches, last_path_ && last_path_ != signature.path);
   tally(statistics.graph_replays, replayed);
   tally(statistics.graph_switches, replayed && last_graph_ && last_graph_ != signature);
+  tally(statistics.partial_buckets, partial);
+  tally(statistics.drafts_in_partial_buckets, partial && signature.drafts > 0);
   tally(statistics.resets, step.reset);
   tally(statistics.remaps, moved);
   tally(statistics.remaps_under_graph, moved && replayed);

@@ -113,7 +113,7 @@ StepOutputs StepExecutor::decode(const PreparedStep& step, const Roster& roster,
   StepOutputs outputs{.attention = attention_region(shape_.layers, signature.rows())};
   const bool sampled = signature.path != SamplingPath::kLogits;
   if (sampled) outputs.samples = sampler_.outputs(signature);
-  if (sampled && signature.drafts > 0) outputs.accepted = drafts_.accepted();
+  if (sampled && signature.drafts > 0) outputs.accepted = drafts_.accepted(signature);
   if (!sampled || config_->observe) {
     outputs.logits = {logits_.data(), sizeof(float) * signature.rows() * config_->vocabulary};
   }
@@ -182,7 +182,7 @@ void StepExecutor::enqueue(const StepSignature& signature) {
 // The model runs all levels at once. The sampler takes them in turn, so that each finds the penalty
 // counts that a step of its own would, and a rejected draft is never counted.
 void StepExecutor::enqueue_with_drafts(const StepSignature& signature) {
-  const DraftParams drafts = drafts_.params(feedback_params(), signature.drafts);
+  const DraftParams drafts = drafts_.params(feedback_params(), signature);
   launch_spread_drafts(drafts, stream_.get());
   model_.decode({.count = signature.rows(),
                  .tokens = drafts.tokens,

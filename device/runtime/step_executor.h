@@ -18,7 +18,8 @@
 
 namespace lockstep::device {
 
-// In the order in which they are read. Those that a step does not return are empty.
+// In the order in which they are read. Those that a step does not return are empty. All but the
+// samples hold the lanes of its bucket alone.
 struct StepOutputs {
   DeviceRegion samples;
   DeviceRegion accepted;

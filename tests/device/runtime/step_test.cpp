@@ -122,6 +122,26 @@ TEST_F(Step, OneGraphIsCapturedForEachSignatureAndReadsItsLengthsOnTheDevice) {
   EXPECT_EQ(statistics().graph_replays, 11);
 }
 
+TEST_F(Step, TheModelRunsTheLeastBucketThatHoldsEveryLiveLane) {
+  options.lanes = 20;
+  options.observe = true;
+  start();
+  for (const int32_t bucket : {8, 16, 20}) {
+    EXPECT_CALL(mock_model, decode(Field(&ModelRows::count, bucket), _, _)).Times(1);
+  }
+  admit(1, 0, seeded(1));
+  admit(2, 7, penalised(2));
+  reset();
+  // Its fed token and its counts follow the request into each bucket, and out of it.
+  int32_t lane = 7;
+  for (const int32_t next : {8, 15, 16, 19, 3}) {
+    std::swap(lanes[std::exchange(lane, next)], lanes[next]);
+    EXPECT_EQ(step().logits.size(), 20U * kVocabulary);
+  }
+  EXPECT_EQ(statistics().graph_captures, runtime->config().bucket_count());
+  EXPECT_EQ(statistics().partial_buckets, 4);
+}
+
 TEST_F(Step, FeedbackRunsAheadOfTheHostAcrossPages) {
   for (const Launch how : {Launch::kEager, Launch::kGraph}) {
     launch = how;
