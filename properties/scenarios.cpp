@@ -61,6 +61,9 @@ traces::Trace scenario_trace(const traces::Scenario& scenario, const Workload& w
   trace.header.seeds.page_order = chance(85) ? any_bits() : 0;
   if (chance(12)) trace.header.device.count = between(2, 3);
   append_commands(trace, workload);
+  if (trace.header.profile == model::Profile::kMma && chance(60)) {
+    trace.header.profile = model::Profile::kMma16;
+  }
   return trace;
 }
 
@@ -70,7 +73,10 @@ traces::Trace serving_scenario(uint64_t ordinal) {
   const bool splits = ordinal % 20 == 1;
   const bool crowded = ordinal % 15 == 2;
   const bool huge_pool = ordinal % 20 == 3;
-  const int32_t lanes = crowded ? one_of({17, 32, 32}) : one_of({1, 2, 3, 4, 4, 8});
+  const bool roomy = ordinal % 15 == 9;  // Few requests, which remaps take from bucket to bucket.
+  const int32_t lanes = crowded ? one_of({17, 32, 32})
+                        : roomy ? one_of({9, 12, 17, 40})
+                                : one_of({1, 2, 3, 4, 4, 8});
   Speculation speculation;
   if (crowded) speculation.max_drafts = std::min(speculation.max_drafts, 2);
   Workload workload{.operations = between(20, 36),
@@ -101,6 +107,12 @@ traces::Trace serving_scenario(uint64_t ordinal) {
     engine.page_size = std::max(engine.page_size, 32);
     engine.pages = static_cast<int32_t>((int64_t{5} << 30) / engine.page_size /
                                         kv_width(scenario.model.attention));
+  }
+  // So large that several blocks share a row's top-p, here among idle rows and under graphs.
+  if (ordinal % 60 == 13) {
+    scenario.model.vocabulary = 4100;
+    scenario.model.width = 16;
+    workload.greedy_percent = 0;
   }
   return scenario_trace(scenario, workload);
 }

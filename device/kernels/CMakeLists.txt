@@ -6,14 +6,19 @@ lockstep_library(lockstep_kernels
     attention/fp32.cu
     attention/kernel_table.cpp
     attention/mma.cu
+    attention/work_list.cu
     cuda_error.cpp
     device_info.cpp
     draws.cu
     launch.cpp
     layers.cu
+    live_rows.cu
+    norm.cu
     pack_matrix.cpp
     position_tables.cpp
-    product.cu
+    product/dispatch.cpp
+    product/fp32.cu
+    product/mma.cu
     profile.cpp
     sampler.cu
     tensor_core_probe.cu

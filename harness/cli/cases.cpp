@@ -43,11 +43,14 @@ traces::Header with_chosen_device(traces::Header header, const Options& options)
   return header;
 }
 
+std::filesystem::path variant_folder() {
+  return sim::control::simulator_library().parent_path().parent_path() / "variants";
+}
+
 std::filesystem::path variant_file(const Options& options) {
   std::filesystem::path given = options.variant;
   if (given.has_parent_path() || given.has_extension()) return given;
-  const std::filesystem::path folder =
-      sim::control::simulator_library().parent_path().parent_path() / "variants";
+  const std::filesystem::path folder = variant_folder();
   const std::filesystem::path file = folder / (options.variant + ".so");
   if (std::filesystem::exists(file)) return file;
   throw std::invalid_argument(
@@ -71,7 +74,7 @@ traces::OpenTrace open_file(const std::filesystem::path& file, const Options& op
   }
   const traces::Header& given = opened.source->header();
   traces::Header chosen = with_chosen_device(given, options);
-  if (chosen != given && !given.recorded_on.empty() && given.profile == model::Profile::kMma) {
+  if (chosen != given && !given.recorded_on.empty() && given.profile != model::Profile::kFp32) {
     throw traces::InputError(file, "--device cannot change the tensor cores of an mma recording");
   }
   if (options.drafts) choose_drafts(chosen, *options.drafts, file);

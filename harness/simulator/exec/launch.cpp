@@ -106,7 +106,7 @@ GridRun run_grid(Kernel& kernel, const Launch& launch, const LaunchEvent& shape,
                                     "stops the kernel")};
   }
   outcome.printed = std::move(context.printed);
-
+  outcome.warp_instructions = context.warp_instructions;
   return {std::move(outcome), !context.used_heap};
 }
 
