@@ -23,7 +23,7 @@ using RequestId = uint64_t;
 // When the simulator runs queued work.
 enum class StreamPolicy : uint8_t { kLate, kSeeded, kEarly };
 
-// The device to simulate. A real GPU is taken as it is.
+// The device to simulate. On a real GPU, launches are planned for its multiprocessors.
 struct Device {
   sim::DeviceId model = sim::kH100;
   int32_t multiprocessors = 132;

@@ -4,13 +4,14 @@ namespace lockstep::device {
 
 TransformerOptions transformer_options(const model::ModelConfig& model, model::Profile profile,
                                        const EngineSettings& settings,
-                                       const std::vector<int>& devices) {
+                                       const std::vector<int>& devices, int32_t multiprocessors) {
   return {.model = model,
           .profile = profile,
           .devices = devices,
           .decode_rows = settings.lanes * (1 + settings.max_drafts),
           .prompt_rows = settings.prompt_rows,
-          .max_length = settings.max_length};
+          .max_length = settings.max_length,
+          .multiprocessors = multiprocessors};
 }
 
 RuntimeConfig runtime_config(const model::ModelConfig& model, const EngineSettings& settings,

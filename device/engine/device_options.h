@@ -11,7 +11,8 @@ namespace lockstep::device {
 
 TransformerOptions transformer_options(const model::ModelConfig& model, model::Profile profile,
                                        const EngineSettings& settings,
-                                       const std::vector<int>& devices);
+                                       const std::vector<int>& devices,
+                                       int32_t multiprocessors = 0);
 
 RuntimeConfig runtime_config(const model::ModelConfig& model, const EngineSettings& settings,
                              const std::vector<int>& devices, bool observe);

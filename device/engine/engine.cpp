@@ -56,8 +56,8 @@ struct Engine::Parts {
                .order = std::move(seams.page_order)},
               store),
         scheduler(settings, pages, counters),
-        transformer(transformer_options(model, profile, settings, devices), weights,
-                    borrow(pool.views()), stream),
+        transformer(transformer_options(model, profile, settings, devices, seams.multiprocessors),
+                    weights, borrow(pool.views()), stream),
         snapshots(pool.views(), pages.geometry(), stream),
         pipeline(runtime_config(model, settings, devices, observer.wants_tensors()), transformer,
                  stream, snapshots, observer, counters) {}

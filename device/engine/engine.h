@@ -29,6 +29,7 @@ struct EngineSeams {
   PageOrder page_order;               // Ascending.
   std::function<uint64_t()> entropy;  // The system's. Asked once in each admit and fork that acts.
   Observer* observer = nullptr;       // Must outlive the engine.
+  int32_t multiprocessors = 0;        // The device's. Launches are planned as for this many.
 };
 
 class Engine {

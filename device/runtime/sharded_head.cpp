@@ -48,7 +48,7 @@ struct ShardedHead::Remote {
 ShardedHead::ShardedHead(const TransformerOptions& options, const model::Weights& weights,
                          const PackedMatrix& embedding, const Stream& stream, Allocator& allocator)
     : stream_(stream),
-      device_(query_device()),
+      device_(planned_device(options)),
       profile_(options.profile),
       vocabulary_(options.model.vocabulary),
       local_tokens_(static_cast<int32_t>(shard_of(options, 0).tokens)) {
@@ -65,7 +65,7 @@ ShardedHead::ShardedHead(const TransformerOptions& options, const model::Weights
     const DeviceScope scope(options.devices[index]);
     Remote& remote = *remotes_.emplace_back(std::make_unique<Remote>());
     remote.shard = shard;
-    remote.device = query_device();
+    remote.device = planned_device(options);
     remote.input = Activations(profile_, lanes * options.model.width, allocator);
     remote.live_list = DeviceBuffer<int32_t>(live_list_entries(options.decode_rows), allocator);
     remote.logits = DeviceBuffer<float>(lanes * shard.tokens, allocator);

@@ -74,6 +74,12 @@ void validate(const TransformerOptions& options) {
 
 }  // namespace
 
+DeviceInfo planned_device(const TransformerOptions& options) {
+  DeviceInfo device = query_device();
+  if (options.multiprocessors != 0) device.multiprocessors = options.multiprocessors;
+  return device;
+}
+
 class Transformer::Implementation {
  public:
   Implementation(const TransformerOptions& options, const model::Weights& weights,
@@ -81,7 +87,7 @@ class Transformer::Implementation {
       : options_(options),
         cache_(cache),
         stream_(stream),
-        device_(query_device()),
+        device_(planned_device(options)),
         sizes_(activation_sizes(options)),
         hidden_(sizes_.hidden, allocator),
         normed_(options.profile, sizes_.hidden, allocator),

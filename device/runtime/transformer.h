@@ -22,8 +22,13 @@ struct TransformerOptions {
   std::vector<int> devices = {0};
   int32_t decode_rows = 1;
   int32_t prompt_rows = 64;
-  int32_t max_length = 0;  // Tokens of one request.
+  int32_t max_length = 0;       // Tokens of one request.
+  int32_t multiprocessors = 0;  // Plans launches as for this many; 0 is the device's own count.
 };
+
+// The current device, as launches are planned for it. Any count of multiprocessors gives a plan
+// that runs, so one card can try the plans of others.
+DeviceInfo planned_device(const TransformerOptions& options);
 
 // Borrowed. Keys and values are each [layers, pages, page_size, kv_width].
 struct CachePools {

@@ -25,6 +25,12 @@ constexpr uint64_t kMaxVariantFailures = 20;
 constexpr Seconds kMinimisingBudget{20};
 constexpr Seconds kCheckpointInterval{60};
 
+// A variant's promises take many cases to decide, so they say nothing of one.
+report::Outcome outcome_of_case(const report::Report& result) {
+  if (result.first_failure() != nullptr) return report::Outcome::kFail;
+  return result.unchecked.empty() ? report::Outcome::kPass : report::Outcome::kUndecided;
+}
+
 class Check {
  public:
   explicit Check(const Options& options)
@@ -156,6 +162,9 @@ class Check {
     report::Report result = judge_.judge(
         reply, tests_variant() ? options_.variant : std::string(campaign_.property(index).name));
     for (Finding& finding : result.findings) finding.case_index = index;
+    if (result.cases() > 0 && index < report::kCasesWithDigests) {
+      result.case_digests[index].outcome = outcome_of_case(result);
+    }
     if (result.first_failure() == nullptr) {
       if (!reply.output.empty()) session_.console().print(reply.output, stderr);
       session_.print(describe_new_hazards(result));

@@ -36,13 +36,6 @@ report::Report report_of(const variants::Result& result) {
   return report;
 }
 
-campaign::Message case_reply(const variants::Result& result, uint64_t index) {
-  report::Report report = report_of(result);
-  // Digests are summed, so each is tied to its place in the campaign.
-  report.digest = XXH64(&report.digest, sizeof report.digest, index);
-  return reply_with(report, result.verdict.device_lost);
-}
-
 class Server {
  public:
   Server(const Options& options, WorkerHost host) : options_(options), host_(std::move(host)) {}
@@ -74,7 +67,9 @@ class Server {
         return {.type = campaign::MessageType::kBadInput, .text = error.what()};
       }
     }
-    if (job.type == campaign::MessageType::kCase) return run_case(job.number);
+    if (job.type == campaign::MessageType::kCase) {
+      return run_case(host_.generate(job.number), job.number);
+    }
     if (job.type == campaign::MessageType::kCoverage) {
       // Our own kernels are in this executable, and are no part of a variant.
       const void* ours = options_.variant.empty() ? nullptr : &kProgressInterval;
@@ -130,17 +125,26 @@ class Server {
       return {.type = campaign::MessageType::kNoBackend, .text = std::move(obstacle)};
     }
     traces::Trace trace = variant_->generate(options_.seed, job.number);
+    if (job.type == campaign::MessageType::kCase) return run_case(std::move(trace), job.number);
     trace.header = with_chosen_device(trace.header, options_);
-    if (job.type == campaign::MessageType::kCase) {
-      return case_reply(variant_->run_generated(trace), job.number);
-    }
     return {.type = campaign::MessageType::kTrace, .text = traces::to_string(trace)};
   }
 
-  campaign::Message run_case(uint64_t index) {
-    traces::Trace trace = host_.generate(index);
+  campaign::Message run_case(traces::Trace trace, uint64_t index) {
+    const bool has_digests = index < report::kCasesWithDigests;
+    const std::string generated = has_digests ? traces::to_string(trace) : "";
     trace.header = with_chosen_device(trace.header, options_);
-    return case_reply({runner::run(trace, run_options())}, index);
+    const variants::Result result =
+        variant_ ? variant_->run_generated(trace)
+                 : variants::Result{runner::run(std::move(trace), run_options())};
+    report::Report report = report_of(result);
+    // Digests are summed, so each is tied to its place in the campaign.
+    report.digest = XXH64(&report.digest, sizeof report.digest, index);
+    if (has_digests) {
+      report.case_digests[index] = {.trace = XXH64(generated.data(), generated.size(), 0),
+                                    .outputs = report.digest};
+    }
+    return reply_with(report, result.verdict.device_lost);
   }
 
   variants::Result run_source(traces::TraceSource& source, const runner::RunOptions& run) {

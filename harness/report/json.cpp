@@ -22,6 +22,17 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Shard, index, count)
 
 namespace {
 
+uint64_t read_digest(const json& text) { return std::stoull(text.get<std::string>(), nullptr, 16); }
+
+CaseDigest read_case(const json& object) {
+  CaseDigest entry{.trace = read_digest(object.at("trace")),
+                   .outputs = read_digest(object.at("digest"))};
+  for (const Outcome outcome : {Outcome::kPass, Outcome::kFail}) {
+    if (object.at("verdict").get<std::string>() == name(outcome)) entry.outcome = outcome;
+  }
+  return entry;
+}
+
 Report read_fields(const json& object) {
   if (object.at("version") != kReportVersion) {
     throw std::invalid_argument(fmt::format("only version {} can be read", kReportVersion));
@@ -36,7 +47,10 @@ Report read_fields(const json& object) {
   read_field(object, "seed", report.seed);
   object.at("shard").get_to(report.shard);
   object.at("seconds").get_to(report.seconds);
-  report.digest = std::stoull(object.at("digest").get<std::string>(), nullptr, 16);
+  report.digest = read_digest(object.at("digest"));
+  for (const json& item : object.value("case_digests", json::array())) {
+    report.case_digests[item.at("case")] = read_case(item);
+  }
   object.at("modelled").get_to(report.modelled);
   read_field(object, "program_exit_code", report.program_failure);
   object.at("subjects").get_to(report.subjects);
@@ -91,6 +105,12 @@ std::string to_json(const Report& report) {
   write_field(object, "variant_build", report.variant_build);
   write_field(object, "seed", report.seed);
   write_field(object, "program_exit_code", report.program_failure);
+  for (const auto& [index, entry] : report.case_digests) {
+    object["case_digests"].push_back({{"case", index},
+                                      {"verdict", name(entry.outcome)},
+                                      {"trace", fmt::format("{:016x}", entry.trace)},
+                                      {"digest", fmt::format("{:016x}", entry.outputs)}});
+  }
   for (const Finding& finding : report.findings) {
     object[finding.suppressed ? "suppressed" : "findings"].push_back(finding);
   }

@@ -97,6 +97,7 @@ Outcome Report::outcome() const {
 
 void Report::absorb(Report other) {
   digest += other.digest;
+  case_digests.merge(other.case_digests);
   modelled = modelled || other.modelled;
   for (const Subject& subject : other.subjects) add_subject(subjects, subject);
   for (Finding& finding : other.findings) {

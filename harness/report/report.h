@@ -32,6 +32,16 @@ struct Shard {
   uint64_t count = 1;
 };
 
+// What ties one generated case on a card to the same case on the simulator.
+struct CaseDigest {
+  Outcome outcome = Outcome::kUndecided;
+  uint64_t trace = 0;    // Of the case itself, which another release may generate differently.
+  uint64_t outputs = 0;  // Its term of the report's digest.
+};
+
+// A long campaign would otherwise rewrite megabytes at each checkpoint.
+inline constexpr uint64_t kCasesWithDigests = 10'000;
+
 struct Report {
   std::string command;  // The arguments that decide the cases, equal in every shard of a campaign.
   std::string lockstep_version;
@@ -43,6 +53,7 @@ struct Report {
 
   // A sum over the cases, so neither their order nor their sharding changes it.
   uint64_t digest = 0;
+  std::map<uint64_t, CaseDigest> case_digests;  // By index, below kCasesWithDigests.
   bool modelled = false;  // Some case rests on the simulator's model of tensor cores.
   std::optional<int>
       program_failure;  // Under `sim`, an exit code that the program is to blame for.

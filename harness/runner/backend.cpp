@@ -75,6 +75,7 @@ Backend current_backend(const traces::Header& header) {
     }
   }
   backend.info = device::query_device();
+  if (backend.simulator == nullptr) backend.info.multiprocessors = header.device.multiprocessors;
   int present = 0;
   device::check(cudaGetDeviceCount(&present), "count the devices");
   backend.devices.resize(std::min(present, header.device.count));

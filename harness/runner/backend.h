@@ -23,7 +23,8 @@ struct Backend {
 
 model::TensorCoreFamily family_of(const traces::Device& device);
 
-// Gives the simulator a fresh device, as the header describes it. A GPU is taken as it is.
+// Gives the simulator a fresh device, as the header describes it. A GPU stays as it is, but
+// its launches are planned for the header's multiprocessors.
 Backend open_backend(const traces::Header& header, bool collect_coverage);
 // The device as it stands, with all that is on it.
 Backend current_backend(const traces::Header& header);

@@ -13,6 +13,7 @@
 #include "harness/recorder/recorder.h"
 #include "harness/runner/backend.h"
 #include "harness/runner/calls/calls.h"
+#include "harness/runner/fitting.h"
 #include "harness/runner/judge.h"
 #include "harness/runner/recording_check.h"
 #include "harness/runner/scenarios/scenario_run.h"
@@ -99,7 +100,9 @@ void run_on_backend(traces::TraceSource& source, const RunOptions& options, Judg
   if (options.record_header) {
     traces::Header as_run = header;
     as_run.profile = backend.arithmetic.profile;
-    options.record_header(recorder::recording_header(as_run));
+    as_run = recorder::recording_header(as_run);
+    as_run.device.multiprocessors = backend.info.multiprocessors;
+    options.record_header(as_run);
   }
 
   const bool compare_recording = can_compare_recording(header, backend, judge);
@@ -169,9 +172,12 @@ Verdict run(traces::TraceSource& source, const RunOptions& options) {
   return verdict;
 }
 
-Verdict run(const traces::Trace& trace, const RunOptions& options) {
-  traces::MemorySource source(trace);
-  return run(source, options);
+Verdict run(traces::Trace trace, const RunOptions& options) {
+  const std::optional<std::string> cut = fit_into_gpu(trace);
+  traces::MemorySource source(std::move(trace));
+  Verdict verdict = run(source, options);
+  if (cut) verdict.unchecked.push_back(*cut);
+  return verdict;
 }
 
 std::vector<std::string_view> situations() {

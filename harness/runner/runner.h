@@ -28,7 +28,8 @@ struct RunOptions {
 // Anything that the device path does wrong is a finding. Errors of the source or the recording pass
 // through, and a trace that asks for what cannot be served throws std::invalid_argument.
 Verdict run(traces::TraceSource& source, const RunOptions& options = {});
-Verdict run(const traces::Trace& trace, const RunOptions& options = {});
+// The same, but a pool that is too large for a GPU is cut to fit, which leaves the case undecided.
+Verdict run(traces::Trace trace, const RunOptions& options = {});
 
 // Every name that `Verdict::reached` can hold. The default check reaches them all.
 std::vector<std::string_view> situations();

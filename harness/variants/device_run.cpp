@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "device/kernels/cuda_error.h"
 #include "harness/recorder/recorder.h"
 
 namespace lockstep::variants {
@@ -83,6 +84,11 @@ DeviceRun run_on_device(Kernel& kernel, const traces::Header& header, const Devi
     run.overwritten = rig.overwritten();
   } catch (const Declined&) {
     run.declined = true;
+  } catch (const device::CudaError& error) {
+    if (error.code() == cudaErrorMemoryAllocation && simulator == nullptr) {
+      run.unchecked.push_back(fmt::format("a case too large for this GPU: {}", error.what()));
+    }
+    run.thrown = error.what();
   } catch (const std::runtime_error& error) {
     run.thrown = error.what();
   }

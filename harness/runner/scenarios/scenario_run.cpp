@@ -188,7 +188,8 @@ class ScenarioRun {
             backend.devices,
             {.page_order = page_order(header_),
              .entropy = [this] { return entropy_; },
-             .observer = &check_}};
+             .observer = &check_,
+             .multiprocessors = backend.info.multiprocessors}};
   }
 
   [[nodiscard]] device::MemoryReport plan_memory(const Backend& backend) const {
