@@ -20,7 +20,8 @@ include(cmake/targets.cmake)
 foreach(folder IN ITEMS model reference device/kernels device/runtime device/cache device/engine
         device/variants traces harness/engines/witness properties harness/verdict harness/simulator
         harness/recorder harness/runner harness/minimiser harness/engines
-        harness/variants harness/report harness/campaign harness/bench harness/cli harness/python)
+        harness/variants harness/report harness/campaign harness/bench harness/qualify harness/cli
+        harness/python)
   add_subdirectory(${folder})
 endforeach()
 

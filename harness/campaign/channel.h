@@ -17,7 +17,9 @@ enum class MessageType : uint8_t {
   kTrace,     // text: a whole trace
   kGenerate,  // number: the index of a variant's case; the reply is a kTrace
   kTensors,   // text: a whole trace; the reply is a kBytes, with the launch that fails
-  kLaunch,    // text: a launch for a Python variant on a device of the other size; likewise
+  kLaunch,    // text: a launch to repeat on another device; likewise
+  kIdentify,  // the reply is a kBytes, which says what card the worker has
+  kProbe,     // text: a job of `qualify`; the reply is a kBytes
   kCoverage,  // of all the jobs so far
   // From a worker, during a job.
   kTotal,     // number: how much work the job holds

@@ -2,9 +2,9 @@ lockstep_library(lockstep_cli
   SOURCES arguments.cpp backend.cpp bench.cpp cache_size.cpp cases.cpp check.cpp
           chosen_properties.cpp console.cpp diagnosis.cpp engine.cpp failure.cpp judge.cpp list.cpp
           memory.cpp merge.cpp minimise.cpp replay.cpp serve.cpp session.cpp sim.cpp spelling.cpp
-          piped_input.cpp witness.cpp
+          piped_input.cpp qualify.cpp witness.cpp
   USES lockstep_bench lockstep_campaign lockstep_engines lockstep_minimiser lockstep_properties
-       lockstep_report lockstep_runner lockstep_variants
+       lockstep_qualify lockstep_report lockstep_runner lockstep_variants
        CLI11::CLI11 CUDA::cudart PkgConfig::xxhash fmt::fmt)
 target_compile_definitions(lockstep_cli PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 # Optimising the parser would double its compile time, and it runs once.

@@ -308,6 +308,36 @@ void apply_engine_defaults(Options& options) {
   if (options.timeout == Seconds(0)) options.timeout = Seconds(options.simulates ? 600 : 60);
 }
 
+size_t core_count() {
+  cpu_set_t cores;
+  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
+}
+
+void add_qualify(CLI::App& app, Options& options) {
+  CLI::App& command = add_command(
+      app, options, "qualify", "Record what a GPU does, or compare a recording with the simulator");
+  add_backend(command, options);
+  command.get_option("--backend")->description("What to record (default: gpu; sim is a rehearsal)");
+  add_path(command, "--compare", options.compare, "DIR", "Replay this recording on the simulator");
+  add_path(command, "--out", options.out, "DIR",
+           "Where the recording goes (default: lockstep-recording), or a comparison's reports "
+           "(default: lockstep-out)");
+  command.add_flag("--profiled", options.is_profiled)->group("");
+}
+
+void apply_qualify_defaults(const CLI::App& command, Options& options) {
+  const bool compares = command.count("--compare") > 0;
+  if (compares && options.compare.empty()) throw CLI::ValidationError("--compare takes a folder");
+  if (compares && options.backend == report::Backend::kGpu) {
+    throw CLI::ValidationError("--compare runs on the simulator, and takes no --backend gpu");
+  }
+  if (!compares && command.count("--backend") == 0) options.backend = report::Backend::kGpu;
+  if (!compares && options.out.empty()) options.out = "lockstep-recording";
+  options.jobs = core_count();
+  // A probe on a card takes a moment, unless it hangs.
+  if (options.backend == report::Backend::kGpu) options.timeout = Seconds(15);
+}
+
 void add_merge(CLI::App& app, Options& options) {
   CLI::App& command = add_command(app, options, "merge", "Join the reports of a campaign's shards");
   add_files(command, "DIR", options, "The --out folder of each shard");
@@ -339,11 +369,6 @@ void add_memory(CLI::App& app, Options& options) {
   add_cache_size(command, options);
   add_backend(command, options);
   add_device(command, options, "The device to simulate (default: h100)");
-}
-
-size_t core_count() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
 }
 
 void add_bench(CLI::App& app, Options& options) {
@@ -391,6 +416,7 @@ std::variant<Options, ExitCode> parse_arguments(int argc, char** argv) {
   add_witness(app, options);
   add_command(app, options, "list", "List the properties that `check` tests");
   add_merge(app, options);
+  add_qualify(app, options);
   add_memory(app, options);
   add_bench(app, options);
 
@@ -404,6 +430,8 @@ std::variant<Options, ExitCode> parse_arguments(int argc, char** argv) {
       options.program.insert(options.program.end(), dashes + (options.program.empty() ? 1 : 0),
                              options.words.end());
     }
+    if (options.command == "qualify")
+      apply_qualify_defaults(*app.get_subcommand("qualify"), options);
     apply_defaults(options);
   } catch (const CLI::ParseError& error) {
     return app.exit(error) == 0 ? ExitCode::kHeld : ExitCode::kBadInput;

@@ -15,5 +15,9 @@ ExitCode list(const Options& options);
 ExitCode merge(const Options& options);
 ExitCode memory(const Options& options);
 ExitCode benchmark(const Options& options);
+ExitCode qualify_card(const Options& options);
+
+// The life of a worker of `qualify`.
+ExitCode serve_qualifying(const Options& options);
 
 }  // namespace lockstep::cli

@@ -16,14 +16,15 @@ namespace {
 
 ExitCode run_command(const Options& options) {
   const std::map<std::string_view, ExitCode (*)(const Options&)> commands = {
-      {"check", check},          {"replay", replay},   {"minimise", minimise},
-      {"sim", simulate},         {"list", list},       {"merge", merge},
-      {"memory", memory},        {"bench", benchmark}, {"engine", check_engine},
-      {"witness", write_witness}};
+      {"check", check},           {"replay", replay},       {"minimise", minimise},
+      {"sim", simulate},          {"list", list},           {"merge", merge},
+      {"memory", memory},         {"bench", benchmark},     {"engine", check_engine},
+      {"witness", write_witness}, {"qualify", qualify_card}};
   return commands.at(options.command)(options);
 }
 
 ExitCode run_worker(const Options& options) {
+  if (options.command == "qualify") return serve_qualifying(options);
   const properties::Campaign campaign(chosen_properties(options), options.seed);
   return serve_jobs(options, {.generate = [&](uint64_t index) { return campaign.trace(index); }});
 }

@@ -74,6 +74,10 @@ struct Options {
   // bench
   bool small = false;
 
+  // qualify
+  std::filesystem::path compare;
+  bool is_profiled = false;  // This is the program that ncu runs.
+
   // sim and engine
   std::vector<std::string> program;
   std::optional<int> devices;

@@ -28,7 +28,9 @@ void check_coverage_path(const std::filesystem::path& file) {
   }
 }
 
-// A write past `ulimit -f` then fails as on a full disk. Children do not inherit a handler.
+}  // namespace
+
+// Children do not inherit a handler.
 void survive_file_size_limit() {
   std::signal(SIGXFSZ, [](int) {});
 }
@@ -37,8 +39,6 @@ bool is_lack_of_room(const std::system_error& error) {
   const int code = error.code().value();
   return code == ENOSPC || code == EDQUOT || code == EFBIG;
 }
-
-}  // namespace
 
 Session::Session(const Options& options, report::Report start, std::FILE* stream)
     : options_(options), stream_(stream), report_(std::move(start)) {

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <optional>
 #include <string>
+#include <system_error>
 
 #include "harness/cli/console.h"
 #include "harness/cli/options.h"
@@ -39,6 +40,10 @@ class Session {
   report::Report report_;
   Clock::time_point started_ = Clock::now();
 };
+
+// A write past `ulimit -f` then fails as on a full disk.
+void survive_file_size_limit();
+bool is_lack_of_room(const std::system_error& error);
 
 // A report with no results yet.
 report::Report blank_report(const Options& options, std::string command);

@@ -1,5 +1,5 @@
 add_library(test_machine STATIC machine.cpp)
-target_link_libraries(test_machine PUBLIC lockstep_sim_exec)
+target_link_libraries(test_machine PUBLIC lockstep_kernel_text lockstep_sim_exec)
 
 lockstep_test(sim_exec_test
   SOURCES execution_test.cpp float_oracle.cpp float_test.cpp heap_test.cpp instruction_test.cpp

@@ -46,8 +46,8 @@ TEST(Threads, KnowTheirPlaceInThreeDimensions) {
     st.u32 [%mine], %r0;)",
                std::vector<uint32_t>(6 * 45), {.grid = {2, 3, 1}, .block = {5, 3, 3}});
   expect_words(result, [](uint32_t thread) { return thread + 1; });
-  EXPECT_EQ(result.thread_instructions, 6 * 45 * 11);
-  EXPECT_EQ(result.warp_instructions, 6 * 2 * 11);
+  EXPECT_EQ(result.thread_instructions, 6 * 45 * 15);
+  EXPECT_EQ(result.warp_instructions, 6 * 2 * 15);
 }
 
 TEST(Divergence, LanesLeaveALoopAtDifferentTimesAndMeetAfterIt) {

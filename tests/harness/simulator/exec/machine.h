@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "harness/qualify/ptx/kernel_text.h"
 #include "harness/simulator/exec/launch.h"
 
 namespace lockstep::sim::test {
@@ -15,10 +16,7 @@ struct Result : LaunchOutcome {
 };
 
 // Runs `body` as a kernel over a buffer that starts as `words`, and returns what became of it.
-//
-// The body has registers %p<8>, %h<8>, %r<16> and %d<8>. %thread is its linear index in the grid,
-// %lane its lane, %buffer the buffer, and %mine the address of word number %thread.
-// `declarations` go before the kernel.
+// `qualify::kernel_text` says what the body may use.
 Result run_body(std::string_view body, std::vector<uint32_t> words, Launch launch,
                 std::string_view declarations = "", MemoryKind kind = MemoryKind::kDevice);
 
@@ -26,10 +24,10 @@ Result run_body(std::string_view body, std::vector<uint32_t> words, Launch launc
 Result run_body(std::string_view body, uint32_t threads = 32, uint32_t blocks = 1,
                 std::string_view declarations = "");
 
-using Operands = std::array<uint64_t, 4>;
+using qualify::Operands;
 
-// Runs `code` on each case, 32 to a warp. It reads the operands a, b, c and e as %a16, %a32, %a64
-// or the predicate %ap, and writes one of %d16, %d32, %d64 and %dp. Throws if the launch fails.
+// Runs `code` on each case, 32 to a warp, as `qualify::lanes_body` does. Throws if the launch
+// fails.
 std::vector<uint64_t> evaluate(std::string_view code, const std::vector<Operands>& cases);
 
 }  // namespace lockstep::sim::test

@@ -4,9 +4,9 @@
 #include <gmock/gmock.h>
 
 #include <array>
-#include <numeric>
 
 #include "harness/simulator/control/control.h"
+#include "launch.h"
 
 namespace lockstep::twins {
 namespace {
@@ -15,23 +15,6 @@ using testing::Contains;
 using testing::IsEmpty;
 
 constexpr uint64_t kSeeds = 20;
-
-int* allocate() {
-  void* buffer = nullptr;
-  EXPECT_EQ(cudaMalloc(&buffer, kItems * sizeof(int)), cudaSuccess);
-  return static_cast<int*>(buffer);
-}
-
-Buffers make_buffers() {
-  const Buffers buffers = {allocate(), allocate(), allocate(), allocate(), allocate()};
-  std::array<int, kItems> items = {};
-  std::iota(items.begin(), items.end(), 1);
-  cudaMemcpy(buffers.in, items.data(), sizeof(items), cudaMemcpyHostToDevice);
-  cudaMemset(buffers.out, 0, sizeof(items));
-  cudaMemset(buffers.flags, 0, sizeof(items));
-  cudaFree(buffers.freed);
-  return buffers;
-}
 
 struct Outcome {
   std::array<int, kItems> output = {};
@@ -46,10 +29,8 @@ std::string label(bool is_error, const std::string& kind) {
 Outcome simulate(Kernel kernel, const Shape& shape, uint64_t seed) {
   sim::control::Simulator& simulator = *sim::control::simulator();
   simulator.reset({.schedule_seed = seed, .junk_seed = seed, .launch_instruction_limit = 300'000});
-  Buffers buffers = make_buffers();
-  void* argument = &buffers;
-  cudaLaunchKernel(reinterpret_cast<const void*>(kernel), shape.blocks, shape.threads, &argument,
-                   shape.dynamic_shared_bytes, nullptr);
+  const Buffers buffers = make_buffers();
+  launch(kernel, shape, buffers);
   Outcome outcome;
   cudaMemcpy(outcome.output.data(), buffers.out, sizeof outcome.output, cudaMemcpyDeviceToHost);
   for (const Finding& finding : simulator.take_findings()) {

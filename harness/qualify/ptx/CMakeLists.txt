@@ -1,0 +1,1 @@
+lockstep_library(lockstep_kernel_text SOURCES kernel_text.cpp USES fmt::fmt)
