@@ -108,6 +108,8 @@ std::string resource_words(const Quantities& launch) {
                            ? "no spills"
                            : fmt::format("SPILLS {}", counted(count("spilled_bytes"), "byte"));
   if (!launch.contains("spilled_bytes")) spills = "spills unknown";
+  if (count("local_bytes") != 0)
+    spills += fmt::format(", {} of local memory", counted(count("local_bytes"), "byte"));
   const double waves = ratio(count("blocks"), count("resident_blocks"));
   return fmt::format("{}, {}, {} of shared memory; room for {} of {} warps a multiprocessor; {}",
                      counted(count("registers"), "register"), spills,
@@ -134,6 +136,8 @@ std::vector<std::string> RankedKernel::facts() const {
                                 counted(quantity(totals, "copy_bytes_in_flight") / waits, "byte")));
   }
   const Quantities& launch = profile->largest_launch;
+  if (quantity(launch, "finished_blocks") < quantity(launch, "blocks"))
+    return {"it stopped short, so its counts are incomplete", resource_words(launch)};
   facts.push_back(fmt::format(
       "{} launch has {} of {}; {} busy, and the longest is {:.1f} times the mean",
       profile->launches == 1 ? "its" : "its largest", counted(quantity(launch, "blocks"), "block"),

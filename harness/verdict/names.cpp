@@ -22,7 +22,10 @@ std::string short_name(const std::string& signature) {
 std::string brief_name(const std::string& signature) {
   constexpr size_t kLongest = 80;
   if (signature.size() <= kLongest) return signature;
-  const std::string name = qualified_name(signature);
+  std::string name = qualified_name(signature);
+  // What is left of "(anonymous namespace)::".
+  for (size_t place = 0; (place = name.find("::::")) != std::string::npos;) name.erase(place, 2);
+  if (name.starts_with("::")) name.erase(0, 2);
   const bool is_template = signature.find(short_name(signature) + '<') != std::string::npos;
   return name + (is_template ? "<...>(...)" : "(...)");
 }

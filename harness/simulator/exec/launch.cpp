@@ -32,16 +32,13 @@ class DefaultFloatEnvironment {
   unsigned saved_ = _mm_getcsr();
 };
 
-// How often a loop polls is the schedule's doing, and says nothing of the kernel.
-void count_block(const KernelInfo& info, const BasicBlock& block, const SiteCounts& ran,
-                 LaunchCounts& counts) {
-  const SiteId last = block.first_site + block.site_count - 1;
-  if (block.site_count == 0 || info.sites[last].use.steers_a_wait) return;
+void count_block(const BasicBlock& block, const SiteCounts& ran, LaunchCounts& counts) {
   for (SiteCounts& site : std::span(counts.sites).subspan(block.first_site, block.site_count)) {
     site.warps = ran.warps;
     site.lanes = ran.lanes;
   }
-  counts.sites[last].partings = ran.partings;
+  if (block.site_count != 0)
+    counts.sites[block.first_site + block.site_count - 1].partings = ran.partings;
 }
 
 // Returns the thread-instructions that were run.
@@ -58,7 +55,7 @@ uint64_t record_executions(Kernel& kernel, LaunchCounts* counts) {
       total += ran.warps;
     }
     thread_instructions += ran.lanes * block.site_count;
-    if (counts != nullptr) count_block(*program.info, block, ran, *counts);
+    if (counts != nullptr) count_block(block, ran, *counts);
   }
   return thread_instructions;
 }

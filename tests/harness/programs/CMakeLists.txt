@@ -31,10 +31,11 @@ target_compile_definitions(programs_test PRIVATE
   MISSING_BARRIER_NO_LINES="$<TARGET_FILE:missing_barrier_no_lines>"
   CARELESS="$<TARGET_FILE:careless>"
   STATIC_PLUGIN="$<TARGET_FILE:static_plugin>"
+  UNRULY="$<TARGET_FILE:unruly>"
   WASTEFUL="$<TARGET_FILE:wasteful>"
   EMBEDDING_EXAMPLE="$<TARGET_FILE:embedding_example>")
 add_dependencies(programs_test
-  lockstep jit_program missing_barrier missing_barrier_no_lines careless static_plugin wasteful
+  lockstep jit_program missing_barrier missing_barrier_no_lines careless static_plugin unruly wasteful
   embedding_example)
 
 add_executable(embedding_example ${PROJECT_SOURCE_DIR}/examples/embedding.c)

@@ -66,6 +66,11 @@ TEST_F(Profiled, PointsAtEachPlantedLine) {
   EXPECT_EQ(loop.at("divergent_branches"), 31);
   EXPECT_EQ(loop.at("idle_lanes"), loop.at("warp_instructions") / 32 * (31 * 32 / 2));
 
+  const report::RankedKernel tally = kernel("tally");
+  EXPECT_GT(tally.totals.at("idle_lanes"), 100 * 31);
+  EXPECT_EQ(tally.totals.at("warp_instructions"),
+            tally.profile->largest_launch.at("warp_instructions"));
+
   const Quantities& launch = kernel("hoard").profile->largest_launch;
   EXPECT_EQ(launch.at("registers"), 32);
   EXPECT_GE(launch.at("spilled_bytes"), (48 - 32) * 4);
@@ -74,14 +79,14 @@ TEST_F(Profiled, PointsAtEachPlantedLine) {
   EXPECT_EQ(launch.at("most_warps"), 64);
   EXPECT_EQ(kernel("gather").profile->largest_launch.at("busy_blocks"), 4);
 
-  EXPECT_THAT(*report::ranked(profile_).front().name, HasSubstr("transpose"));
+  EXPECT_LT(result.output.find("iterate"), result.output.find("gather"));  // 78 steps and 56
   EXPECT_THAT(shell("cat out/report.html").output,
               AllOf(HasSubstr("bank-conflict"), HasSubstr("hoard&#60;48&#62;")));
 }
 
 TEST_F(Profiled, IsQuietOnTheCorrectedKernels) {
   EXPECT_THAT(run("corrected"), AllOf(Ends(0, "no spills"), Not(Ends(0, "SPILLS"))));
-  ASSERT_EQ(profile_.size(), 4U);
+  ASSERT_EQ(profile_.size(), 5U);
   for (const report::RankedKernel& each : report::ranked(profile_))
     EXPECT_THAT(each.hints, IsEmpty()) << *each.name;
 }
@@ -96,6 +101,11 @@ TEST_F(Profiled, AddsUpProcessesAndIsOffByDefault) {
   ASSERT_THAT(shell(fmt::format("lockstep sim --out out -- '{}'", WASTEFUL)),
               Not(Ends(0, "profile")));
   EXPECT_THAT(saved("out").profile, IsEmpty());
+}
+
+TEST_F(Profiled, SaysWhenALaunchStoppedShort) {
+  EXPECT_THAT(shell(fmt::format("lockstep sim --profile -- '{}' bad", UNRULY)),
+              Ends(1, "counts are incomplete"));
 }
 
 TEST_F(Profiled, CoversAVariantAndNoKernelOfOurOwn) {

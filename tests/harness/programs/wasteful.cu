@@ -41,6 +41,17 @@ __global__ void iterate(const float* in, float* out, int first_steps, int more_s
   out[threadIdx.x] = value;
 }
 
+// One lane does all the work, in a loop that also looks like a wait.
+__global__ void tally(int* bins, int count) {
+  if (threadIdx.x != 0) return;
+#pragma unroll 1
+  for (int i = 0; i < count; ++i) atomicAdd(bins + i % 8, 1);
+}
+
+__constant__ float table[kTile * kTile];
+
+__global__ void look_up(float* out) { out[threadIdx.x] = table[threadIdx.x * kTile]; }
+
 // More values are alive than 32 registers hold.
 template <int kValues>
 __global__ void __launch_bounds__(1024, 2) hoard(const float* in, float* out, int rounds) {
@@ -70,6 +81,8 @@ int main(int argc, char** argv) {
   transpose<<<1, kTile>>>(in, out, planted ? kTile : kTile + 1);
   iterate<<<1, kTile>>>(in, out, planted ? 1 : 16, planted ? 1 : 0);
   (planted ? hoard<48> : hoard<4>)<<<1, kTile>>>(in, out, 2);
+  look_up<<<1, kTile>>>(out);
+  if (planted) tally<<<1, kTile>>>(reinterpret_cast<int*>(in), 100);
   cudaFree(in);
   return cudaFree(out) == cudaSuccess ? 0 : 1;
 }

@@ -5,6 +5,7 @@
 #include "harness/verdict/finding_list.h"
 #include "harness/verdict/json.h"
 #include "harness/verdict/json_fields.h"
+#include "harness/verdict/names.h"
 
 namespace lockstep {
 namespace {
@@ -190,6 +191,13 @@ TEST(Json, AFindingThatIsOnlyTextPrintsAsItWas) {
   EXPECT_EQ(describe(finding), "lost\n  kernel f\n  more");
   EXPECT_THAT(finding.locations(), IsEmpty());
   EXPECT_THAT(describe(race(at(1), at(2))), Not(HasSubstr("made by")));
+}
+
+TEST(Names, ABriefOneLeavesOutAnAnonymousNamespace) {
+  const std::string parameters = "(" + std::string(80, 'x') + ")";
+  EXPECT_EQ(brief_name("void ns::(anonymous namespace)::scale<4>" + parameters),
+            "ns::scale<...>(...)");
+  EXPECT_EQ(brief_name("(anonymous namespace)::scale" + parameters), "scale(...)");
 }
 
 }  // namespace

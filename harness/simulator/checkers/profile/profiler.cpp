@@ -67,7 +67,9 @@ void Profiler::on_memory(const MemoryEvent& event) {
   // What a bulk copy or a wgmma does to the banks is not documented.
   const bool is_counted =
       event.space == Space::kGlobal || (event.space == Space::kShared && !event.agent);
-  if (!is_counted || shape.pieces.empty()) return;
+  // Constants have a cache of their own, which knows no sectors.
+  const bool is_constant = event.buffer != nullptr && event.buffer->kind == MemoryKind::kConstant;
+  if (!is_counted || is_constant || shape.pieces.empty()) return;
   if (traffic_of_shape_.size() == kMostShapes) traffic_of_shape_.clear();
   const auto [known, is_new] = traffic_of_shape_.try_emplace(shape.fingerprint);
   if (is_new) known->second = traffic_of(shape);
@@ -97,6 +99,7 @@ void Profiler::add_launch(const LaunchCounts& counts, Quantities launch) {
   const std::vector<uint64_t>& blocks = counts.block_instructions;
   const uint64_t longest = blocks.empty() ? 0 : std::ranges::max(blocks);
   launch["warp_instructions"] = std::reduce(blocks.begin(), blocks.end());
+  launch["finished_blocks"] = blocks.size();
   launch["longest_block_instructions"] = longest;
   launch["busy_blocks"] =
       std::ranges::count_if(blocks, [&](uint64_t ran) { return ran * kBusyShare >= longest; });

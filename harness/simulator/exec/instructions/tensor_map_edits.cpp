@@ -33,6 +33,11 @@ constexpr Field kFields[] = {
 
 uint64_t word_of_lane(uint64_t map, uint32_t lane) { return map + lane * sizeof(uint32_t); }
 
+// The copy is one operation of the whole warp, so each lane comes after all of it.
+void join_words(Context& context, const Instruction& /*instruction*/, LaneMask lanes) {
+  if (context.observer != nullptr) context.observer->on_warp_sync(context.warp->id, lanes);
+}
+
 }  // namespace
 
 void decode_tensormap_replace(Builder& builder) {
@@ -73,6 +78,7 @@ void decode_tensormap_copy(Builder& builder) {
   Instruction& store = builder.emit(store_handler(4, 1), {to, word});
   store.space = AddressSpace::kGlobal;
   store.mark_rule = store_rule(4);
+  emit_for_warp(builder, join_words, {});
   emit_proxy_fence(builder, ProxyFence::kMapRelease);
 }
 

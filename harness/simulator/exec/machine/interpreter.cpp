@@ -214,7 +214,8 @@ bool run_group(Context& context, LaneGroup group, uint64_t turn_end) {
       }
       (has_marks ? run_handler : instruction.handler)(context, instruction, lanes);
       if (instruction.step == Step::kAwait && std::exchange(context.is_blocked, false)) {
-        ++context.warp_instructions;  // The watchdog has no other clock.
+        ++context.warp_instructions;         // The watchdog has no other clock,
+        --context.block->warp_instructions;  // but the block has done no work.
         place_at(context, group, group.pc + 1, active & ~lanes);
         group.lanes = lanes;
         yield(context, group);
