@@ -217,6 +217,31 @@ traces::Trace call_with_splits_past(int32_t edge) {
   return trace;
 }
 
+// Rows that would each fit in the work list, on a device too small for all of their splits.
+traces::Trace call_short_of_slots() {
+  const int32_t multiprocessors = between(2, 5);
+  const int32_t max_length = multiprocessors * one_of({128, 128, 256});
+  AttentionCall call = any_layout(any_attention(between(3, 6), 1, 64, max_length));
+  see_everything(call.config);
+  call.max_splits = 0;
+  for (int32_t rows = multiprocessors + between(0, 1); rows > 0; --rows) {
+    call.rows.push_back(
+        any_row(call.config, near_an_edge(length_edges(call), max_length / 2, max_length)));
+  }
+  if (call.page_size > 0) place_in_small_pool(call);
+  traces::Trace trace = as_trace(std::move(call));
+  trace.header.device.multiprocessors = multiprocessors;
+  return trace;
+}
+
+// Scores that are large and yet close, so that the last bits of a dot show in the weights. The
+// query is wide, or its products with 8-bit codes would add up exactly.
+void draw_keys_together(AttentionRow& row) {
+  row.keys = {
+      .distribution = Distribution::kNormal, .seed = row.keys.seed, .scale = 0.01F, .offset = 1};
+  row.projected = {.distribution = Distribution::kWide, .seed = row.projected.seed, .scale = 1000};
+}
+
 traces::Trace long_call(bool longest) {
   constexpr int32_t kLongest = 131'072;
   const int32_t max_length = longest ? kLongest : one_of({1100, 2100, 4200, 8300});
@@ -240,6 +265,7 @@ traces::Trace long_call(bool longest) {
 }  // namespace
 
 traces::Trace attention_call(uint64_t ordinal) {
+  if (ordinal % 25 == 13) return call_short_of_slots();
   constexpr int32_t kLongestInCrowd = 260;
   const bool crowded = ordinal % 50 == 7;  // More rows than one micro-batch takes.
   const int32_t head_size = crowded ? 64 : one_of({64, 64, 128, 128, 256});
@@ -266,6 +292,7 @@ traces::Trace attention_call(uint64_t ordinal) {
       call.rows.push_back(any_row(call.config, length));
     }
   }
+  if (ordinal % 5 == 4) draw_keys_together(call.rows[call.rows.size() / 2]);
   if (ordinal % 20 == 3) {
     call.page_size = std::max(call.page_size, 2);
     place_in_huge_pool(call);
