@@ -28,7 +28,8 @@ struct Sizes {
   size_t stream_bytes = 0;
   std::vector<size_t> chain_bytes;
   int32_t chain_loads = 0;
-  std::vector<AttentionShape> attention;
+  std::vector<AttentionShape> attention;       // For mma, and for the variants.
+  std::vector<AttentionShape> more_attention;  // For mma alone.
   std::vector<AttentionShape> fp32_attention;
   std::vector<int32_t> product_rows = {1, 8, 16, 32, 64, 256};
   std::vector<int32_t> rows;  // Of the norm and the sampler.
@@ -75,15 +76,15 @@ Sizes simulator_sizes() {
   return {.stream_bytes = size_t{8} << 20,
           .chain_bytes = {size_t{1} << 20},
           .chain_loads = 4096,
-          .attention = {{32, 8, even(1, 4096)},
-                        {32, 8, even(8, 4096)},
-                        {32, 8, even(64, 128)},
-                        {32, 8, even(256, 16)},
-                        {32, 8, ragged(8, 2048)},
-                        {32, 8, one_live(256, 4096)},
-                        {32, 8, even(1, 4096), CacheType::kInt8},
-                        {32, 8, even(1, 4096), CacheType::kFp8},
-                        {64, 8, even(1, 4096)}},
+          .attention = {{32, 8, even(8, 4096)},
+                        {64, 8, even(1, 4096)},
+                        {64, 8, even(1, 4096), CacheType::kFp8}},
+          .more_attention = {{32, 8, even(1, 4096)},
+                             {32, 8, even(64, 128)},
+                             {32, 8, even(256, 16)},
+                             {32, 8, ragged(8, 2048)},
+                             {32, 8, one_live(256, 4096)},
+                             {32, 8, even(1, 4096), CacheType::kInt8}},
           .fp32_attention = {{32, 8, even(4, 1024)}},
           .rows = {1},
           .step = {shaped(2, 2, 1, 8016), 8, 256}};
@@ -143,7 +144,9 @@ std::vector<Case> suite(Scale scale, const std::filesystem::path& variant_folder
   std::vector<Case> cases;
   add_memory(cases, sizes);
   add_layers(cases, sizes);
-  for (const auto& shape : sizes.attention) cases.push_back(attention_case(shape, Profile::kMma));
+  for (const auto* shapes : {&sizes.attention, &sizes.more_attention}) {
+    for (const auto& shape : *shapes) cases.push_back(attention_case(shape, Profile::kMma));
+  }
   for (const auto& shape : sizes.fp32_attention) {
     cases.push_back(attention_case(shape, Profile::kFp32));
   }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <pugixml.hpp>
 #include <set>
@@ -54,7 +55,7 @@ class Bench : public testing::Test {
 
 using SlowBench = Bench;
 
-// 62 is what FlashInfer's tensor-core kernel takes here.
+// FlashInfer's tensor-core kernel takes a little more than 62 here.
 TEST_F(Bench, TensorCoreAttentionIsLeanAtLlama8BsShape) {
   expect_lean_attention(even(32, 8, 8, 4096), 62);
 }
@@ -145,6 +146,21 @@ TEST_F(Bench, ACaseThatFailsOrDoesNotFitSaysSo) {
   const Figure overrun = outcome(read_case(1024));
   EXPECT_FALSE(overrun.counts);
   EXPECT_NE(overrun.failure, "");
+}
+
+TEST(Suite, ACardGetsLlamasSizes) {
+  std::map<std::string, uint64_t> bytes;
+  for (const Case& each : suite(Scale::kCard, {})) {
+    EXPECT_TRUE(bytes.emplace(each.kernel + ": " + each.shape, each.minimum_bytes).second);
+  }
+  constexpr uint64_t kGib = uint64_t{1} << 30;
+  EXPECT_EQ(bytes.at("mma: 32/8 heads, fp16, 256 x 4096"), 4 * kGib + (4 << 20));
+  EXPECT_EQ(bytes.at("mma: 32/8 heads, fp8, 64 x 4096"), kGib / 2 + (1 << 20));
+  EXPECT_EQ(bytes.at("mma: 32/8 heads, fp16, 1 x 4096 and 255 idle"),
+            bytes.at("mma: 32/8 heads, fp16, 1 x 4096"));
+  // Llama 3 8B has 8,030,261,248 parameters. A step multiplies by all but its embedding and norms.
+  constexpr uint64_t kMultiplied = 8'030'261'248 - (128'256 + 65) * 4096;
+  EXPECT_EQ(bytes.at("mma16: 32 layers of width 4096, 64 x 1024"), 2 * kMultiplied + 8 * kGib);
 }
 
 TEST(Figures, TimesStandBesideTheCopyAndKernelsOfOneShapeTogether) {
