@@ -146,6 +146,7 @@ TEST_F(Bench, ACaseThatFailsOrDoesNotFitSaysSo) {
   const Figure overrun = outcome(read_case(1024));
   EXPECT_FALSE(overrun.counts);
   EXPECT_NE(overrun.failure, "");
+  EXPECT_THAT(simulator_->take_findings(), Not(testing::IsEmpty()));
 }
 
 TEST(Suite, ACardGetsLlamasSizes) {
