@@ -11,15 +11,15 @@
 namespace lockstep::reference {
 namespace {
 
-using Numbers = std::vector<float>;
+using Floats = std::vector<float>;
 
 struct Layer {
-  Numbers attention_norm;
+  Floats attention_norm;
   Projection qkv;
-  Numbers qkv_bias;
-  Numbers qk_norm;
+  Floats qkv_bias;
+  Floats qk_norm;
   Projection output;
-  Numbers mlp_norm;
+  Floats mlp_norm;
   Projection gate_up;
   Projection down;
 };
@@ -38,7 +38,7 @@ Layer to_layer(const model::ModelConfig& config, const model::LayerWeights& weig
 }
 
 // The queries, or the keys and values, with their bias or their norms.
-Row project(const model::ModelConfig& config, const Layer& layer, const Numbers& h, int32_t first,
+Row project(const model::ModelConfig& config, const Layer& layer, const Floats& h, int32_t first,
             int32_t count) {
   Row projected = as_row(layer.qkv.product(h, first, count));
   if (!layer.qkv_bias.empty()) projected += as_row(layer.qkv_bias).segment(first, count);
@@ -74,7 +74,7 @@ struct Model::Parts {
   model::Tensor embedding;
   model::Tensor position_embedding;
   std::vector<Layer> layers;
-  Numbers final_norm;
+  Floats final_norm;
   Projection head;
 };
 
@@ -121,7 +121,7 @@ Activations Sequence::feed(int32_t token, Logits logits) {
   Activations activations;
   for (int32_t index = 0; index < config.layers; ++index) {
     const Layer& layer = parts.layers[index];
-    const Numbers h = norm(as_span(x), layer.attention_norm, config.norm_epsilon);
+    const Floats h = norm(as_span(x), layer.attention_norm, config.norm_epsilon);
     const KeyValue stored = parts.appender.store(
         as_span(project(config, layer, h, query_width, 2 * kv_width)), position);
     LayerCache& cache = caches_[index];
@@ -135,7 +135,7 @@ Activations Sequence::feed(int32_t token, Logits logits) {
         attend(config.attention, parts.arithmetic, query, history(index)));
     x +=
         as_row(layer.output.product(widen(config.attention.element, activations.attention.back())));
-    const Numbers gate_up =
+    const Floats gate_up =
         layer.gate_up.product(norm(as_span(x), layer.mlp_norm, config.norm_epsilon));
     x += as_row(layer.down.product(gate(gate_up)));
   }
