@@ -39,7 +39,7 @@ def run(part, tree, scratch, scale=1):
 
 
 def digest_of(cost):
-    return re.findall(r"digest \w+", cost.output)
+    return re.findall(r"^PASS .*, digest (\w+)$", cost.output, re.MULTILINE)
 
 
 def time_part(part, other, scratch, options):
