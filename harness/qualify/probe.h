@@ -58,7 +58,7 @@ struct Probe {
   std::function<Observation(const Context&)> observe;
   // Runs on the simulator. Without one, the probe observes again and every fact must be equal.
   std::function<void(const Observation& recorded, const Context&, Comparison&)> compare = {};
-  // What it loads, so that tests can put it to the assembler.
+  // What it loads. A recording holds its digest, and tests put it to the assembler.
   std::function<std::string()> ptx = {};
   // Smaller probes to try if this one is lost, so that one bad instruction loses no other.
   std::function<std::vector<Probe>()> parts = {};

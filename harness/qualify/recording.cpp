@@ -67,6 +67,8 @@ void RecordingWriter::write(const std::string& line) {
 }
 
 Recording read_recording(const fs::path& folder) {
+  if (is_regular_file(folder))
+    throw traces::InputError(folder, "name the recording's folder, and not a file");
   const fs::path file = folder / kRecordingFile;
   traces::Lines lines(file);
   std::optional<std::string_view> line = lines.next();

@@ -9,6 +9,7 @@
 #include "harness/qualify/json.h"
 #include "harness/qualify/qualify.h"
 #include "harness/qualify/second_opinion.h"
+#include "harness/qualify/words.h"
 #include "harness/simulator/control/control.h"
 
 namespace lockstep::qualify {
@@ -46,6 +47,10 @@ std::string objection_of(sim::control::Simulator& simulator) {
   }
   return objection;
 }
+
+// With other code, a probe of the same name asks another question.
+constexpr const char* kCode = "the digest of its kernel";
+std::string code_digest(const Probe& probe) { return to_hex(Words{digest_of_all(probe.ptx())}); }
 
 class Worker {
  public:
@@ -93,9 +98,19 @@ class Worker {
             .show_progress = [this] { show_progress(); }};
   }
 
-  static void compare(const Probe& probe, const Observation& recorded, const Context& context,
+  static Observation observe(const Probe& probe, const Context& context) {
+    Observation seen = probe.observe(context);
+    if (probe.ptx) seen.facts[kCode] = code_digest(probe);
+    return seen;
+  }
+
+  static void compare(const Probe& probe, Observation recorded, const Context& context,
                       Comparison& result) {
     if (!recorded.failure.empty()) result.differences.push_back(recorded.failure);
+    if (probe.ptx && fact(recorded.facts, kCode) != code_digest(probe)) {
+      throw Unobserved("its kernel has changed since the recording");
+    }
+    recorded.facts.erase(kCode);
     if (probe.compare) return probe.compare(recorded, context, result);
     compare_observations(recorded, probe.observe(context), context.card, result);
   }
@@ -110,7 +125,7 @@ class Worker {
     answer.lost = attempt([&] {
       if (job.task == Task::kCompare)
         return compare(probe, job.answer.observation, context, comparison);
-      answer.observation = probe.observe(context);
+      answer.observation = observe(probe, context);
     });
     if (simulator != nullptr && !probe.provokes_findings) {
       if (std::string objection = objection_of(*simulator); !objection.empty()) {

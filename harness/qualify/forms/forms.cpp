@@ -64,6 +64,10 @@ bool Form::is_defined_for(const Operands& operands) const {
       return operands[1] != 0;
     case Undefined::kNan:
       return !has_nan(*sources[0], operands[0]);
+    case Undefined::kTwoPayloads:
+      return result->bits() != 64 ||
+             std::ranges::count_if(std::span(operands).first(sources.size()),
+                                   [&](uint64_t operand) { return has_nan(*result, operand); }) < 2;
     case Undefined::kFieldPast255:
       return std::max(operands.at(sources.size() - 2), operands.at(sources.size() - 1)) <= 255;
     case Undefined::kBasePast31:

@@ -15,6 +15,7 @@ enum class Undefined : uint8_t {
   kNever,
   kZeroDivisor,
   kNan,           // It is some NaN.
+  kTwoPayloads,   // In f64 a NaN passes through, but which of two is left open.
   kFieldPast255,  // A position or a length.
   kBasePast31,
   kAlways,

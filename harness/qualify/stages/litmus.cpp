@@ -26,6 +26,7 @@ struct Litmus {
   std::string second = "";
   Target target = Target::kSm80;
   bool is_dependent = false;  // The second side is in a dependent launch.
+  bool is_forbidden = false;  // PTX rules the outcome out, even if the pattern has a finding.
 };
 
 constexpr unsigned kThreads = 64;
@@ -97,7 +98,8 @@ Litmus buffering(const Ordering& by, bool stores_first) {
   };
   return {.name = fmt::format("{} buffering {}", stores_first ? "store" : "load", by.name),
           .first = side("x", "y", by.first_fence),
-          .second = side("y", "x", by.second_fence)};
+          .second = side("y", "x", by.second_fence),
+          .is_forbidden = contains(by.first_fence, stores_first ? "sc.gpu" : ".gpu")};
 }
 
 void add_memory_model(std::vector<Litmus>& all) {
@@ -232,17 +234,24 @@ std::string finding_for(const Litmus& litmus, const Card& card) {
   return "none";
 }
 
+struct Runs {
+  explicit Runs(const Card& card)
+      : pairs_of_blocks(card.is_scaled_down ? 1 : 32), rounds(card.is_scaled_down ? 1 : 200) {}
+  [[nodiscard]] uint64_t count() const { return rounds * pairs_of_blocks * kThreads; }
+
+  unsigned pairs_of_blocks;
+  uint64_t rounds;
+};
+
 Observation observe(const Litmus& litmus, const Context& context) {
-  const unsigned pairs_of_blocks = context.card.is_scaled_down ? 1 : 32;
-  const uint64_t rounds = context.card.is_scaled_down ? 1 : 200;
+  const Runs runs(context.card);
   uint64_t weak = 0;
   {
     const LoadedKernel kernel(ptx_of(litmus));
-    for (uint64_t round = 0; round < rounds; ++round)
-      weak += weak_outcomes(kernel, litmus, pairs_of_blocks);
+    for (uint64_t round = 0; round < runs.rounds; ++round)
+      weak += weak_outcomes(kernel, litmus, runs.pairs_of_blocks);
   }
-  Observation seen{.facts = {{"weak outcomes and runs",
-                              to_hex(Words{weak, rounds * pairs_of_blocks * kThreads})}}};
+  Observation seen{.facts = {{"weak outcomes and runs", to_hex(Words{weak, runs.count()})}}};
   if (sim::control::simulator() != nullptr)
     seen.kept["the finding"] = finding_for(litmus, context.card);
   return seen;
@@ -250,11 +259,19 @@ Observation observe(const Litmus& litmus, const Context& context) {
 
 void compare(const Litmus& litmus, const Observation& recorded, const Context& context,
              Comparison& result) {
+  if (context.card.is_rehearsal) {
+    const Observation simulated = observe(litmus, context);
+    compare_facts(recorded.facts, simulated.facts, result);
+    if (!recorded.kept.empty()) compare_facts(recorded.kept, simulated.kept, result);
+    return;
+  }
   const Words counts = from_hex(fact(recorded.facts, "weak outcomes and runs"), 2);
-  const std::string finding = finding_for(litmus, context.card);
-  if (recorded.kept.contains("the finding"))
-    compare_facts(recorded.kept, {{"the finding", finding}}, result);
-  if (finding != "none") {
+  if (counts[1] != Runs(context.card).count())
+    result.unchecked.emplace_back("its number of runs has changed since the recording");
+  if (litmus.is_forbidden && counts[0] != 0) {
+    result.differences.push_back(
+        fmt::format("{} of {} runs had an outcome that PTX forbids", counts[0], counts[1]));
+  } else if (finding_for(litmus, context.card) != "none") {
     ++result.remarks[counts[0] == 0 ? "patterns that the simulator reports showed no weak outcome"
                                     : "patterns that the simulator reports showed a weak outcome"];
   } else if (counts[0] != 0) {

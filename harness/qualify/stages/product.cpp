@@ -107,6 +107,8 @@ struct Check {
   // One way only: the simulator also fails a variant for hazards, which a card cannot see.
   void compare_variant(const Observation& recorded, const Context& context,
                        Comparison& result) const {
+    if (context.card.is_rehearsal)
+      return compare_observations(recorded, observe(context), context.card, result);
     for (uint64_t index = 0; index < cases; ++index) {
       const std::optional<CaseDigest> theirs = recorded_case(recorded, index);
       if (!theirs || theirs->outcome == Outcome::kUndecided) {

@@ -69,23 +69,33 @@ struct Twin {
   std::string kind;  // Of its bug; "none" for a construct.
 };
 
-// The simulator lets a kernel load unwritten or raced bytes that it never uses. These tools do not.
-bool only_loads(const Twin& twin, const std::string& tool) {
+// The simulator lets a kernel load unwritten or raced bytes that it never uses, and lets threads
+// store equal values. These tools do not.
+bool is_let_off(const Twin& twin, const std::string& tool) {
   if (tool == "initcheck")
     return twin.name.starts_with("Value.") || twin.name.ends_with("WidenedLoad");
-  return tool == "racecheck" && twin.name.starts_with("Value.");
+  return tool == "racecheck" &&
+         (twin.name.starts_with("Value.") || twin.name == "Correct.EqualStores" ||
+          twin.name == "Block.LoadedByAllStoredByOne");
+}
+
+// Agreement is not enough here: both sides may be wrong.
+std::string failure_on_simulator(bool is_wrong, const char* sentence) {
+  return is_wrong && is_on_simulator() ? sentence : "";
 }
 
 Probe correct_kernels(const std::string& tool, const std::vector<Twin>& twins) {
   Names names;
   for (const Twin& twin : twins) {
-    if (!only_loads(twin, tool)) names.push_back(twin.name);
+    if (!is_let_off(twin, tool)) names.push_back(twin.name);
   }
   const auto observe = [=](const Context& context) -> Observation {
     const Names reported = reported_among(names, tool, context);
     return {.inputs = digest_of_all(fmt::format("{}", fmt::join(names, " "))),
             .facts = {{"the list of those reported",
-                       reported.empty() ? "empty" : fmt::format("{}", fmt::join(reported, " "))}}};
+                       reported.empty() ? "empty" : fmt::format("{}", fmt::join(reported, " "))}},
+            .failure =
+                failure_on_simulator(!reported.empty(), "the simulator reports correct kernels")};
   };
   return {.name = tool + " of correct kernels", .observe = observe, .calls_cuda = false};
 }
@@ -96,7 +106,9 @@ Probe product_kernels(const std::string& tool) {
     Command check = {own_program("lockstep"), "check", "cache", "sampling", "--jobs", "1"};
     check.insert(check.end(), {"--backend", backend_name(), "--out", context.scratch});
     check.insert(check.end(), {"--cases", context.card.is_scaled_down ? "2" : "16"});
-    return {.facts = {{kWhether, is_correct_code_reported(tool, check, context) ? "yes" : "no"}}};
+    const bool reported = is_correct_code_reported(tool, check, context);
+    return {.facts = {{kWhether, reported ? "yes" : "no"}},
+            .failure = reported ? "the decode path is reported" : ""};
   };
   return {.name = tool + " of the decode path", .observe = observe, .calls_cuda = false};
 }
@@ -111,7 +123,10 @@ Probe buggy_kernel(const Twin& twin) {
   const auto observe = [=](const Context& context) -> Observation {
     const std::optional<bool> reported =
         is_reported(tool, {own_program(kProgram), "buggy", twin.name}, Seconds(12), context);
-    return {.facts = {{kWhether, !reported ? "hung" : *reported ? "yes" : "no"}}};
+    return {.facts = {{kWhether, !reported   ? "hung"
+                                 : *reported ? "yes"
+                                             : "no"}},
+            .failure = failure_on_simulator(reported == false, "the simulator misses the bug")};
   };
   const auto compare = [=](const Observation& recorded, const Context& context,
                            Comparison& result) {

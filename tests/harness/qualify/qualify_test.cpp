@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "harness/qualify/forms/forms.h"
 #include "harness/qualify/words.h"
 #include "harness/simulator/control/environment.h"
 #include "tests/harness/cli/command_line.h"
@@ -223,6 +224,8 @@ TEST_F(Qualify, ARecordingThatIsNotWholeIsNoPass) {
   EXPECT_THAT(shell("lockstep qualify --compare edited"), Ends(2, "cut off"));
   EXPECT_EQ(saved().outcome(), Outcome::kUndecided);
   EXPECT_THAT(shell("lockstep qualify --compare missing"), Ends(2, "missing/recording.jsonl.gz"));
+  EXPECT_THAT(shell("lockstep qualify --compare recorded/*.gz"),
+              Ends(2, "name the recording's folder"));
 }
 
 TEST_F(Qualify, ACardMayDifferOnlyWherePtxAllows) {
@@ -269,12 +272,43 @@ TEST_F(Qualify, ACardsAttributesAreComparedUnlessTheHostOrBoardDecidesThem) {
   EXPECT_THAT(compared().unchecked, Contains(HasSubstr("no card of compute capability 12.0")));
 }
 
-TEST_F(Qualify, AWeakOutcomeMustBeOneThatTheSimulatorReports) {
-  rehearse({{"litmus", {kOrdered, kRacy}}});
-  for (const char* probe : {kOrdered, kRacy})
+TEST_F(Qualify, AWeakOutcomeMustBeOneThatTheSimulatorReportsAndPtxAllows) {
+  constexpr const char* kForbidden = "load buffering with acquiring and releasing fences";
+  constexpr const char* kAllowed = "store buffering with acquiring and releasing fences";
+  rehearse({{"litmus", {kOrdered, kRacy, kForbidden, kAllowed}}});
+  EXPECT_EQ(compared().outcome(), Outcome::kPass);
+  for (const char* probe : {kOrdered, kRacy, kForbidden, kAllowed})
     flip(recorded("litmus", probe, "weak outcomes and runs"), 0);
-  EXPECT_THAT(messages(compared()),
-              ElementsAre(AllOf(HasSubstr(kOrdered), HasSubstr("the simulator reports nothing"))));
+  EXPECT_EQ(compared().findings.size(), 4);
+  pass_off_as("a card");
+  flip(recorded("litmus", kRacy, "weak outcomes and runs"), 1);
+  const Report report = compared();
+  EXPECT_THAT(messages(report),
+              ElementsAre(AllOf(HasSubstr(kOrdered), HasSubstr("the simulator reports nothing")),
+                          AllOf(HasSubstr(kForbidden), HasSubstr("PTX forbids"))));
+  EXPECT_THAT(report.unchecked, Contains(HasSubstr("number of runs has changed")));
+}
+
+TEST_F(Qualify, AProbeWhoseKernelHasChangedIsUndecided) {
+  rehearse({{"litmus", {kOrdered}}});
+  flip(recorded("litmus", kOrdered, "the digest of its kernel"), 0);
+  EXPECT_THAT(compared().unchecked, ElementsAre(HasSubstr("its kernel has changed")));
+}
+
+TEST(Forms, LeaveOpenWhichOfTwoPayloadsPassesThrough) {
+  constexpr uint64_t kNan = 0x7ff8'0000'7fc0'0001;  // In f32 too.
+  int seen = 0;
+  for (const Family& family : arithmetic_families()) {
+    for (const FormRow& row : family.rows) {
+      for (const Form& form : forms_of(row)) {
+        if (form.name != "add.f64" && form.name != "max.f64" && form.name != "add.f32") continue;
+        ++seen;
+        EXPECT_TRUE(form.is_defined_for({kNan, 1}));
+        EXPECT_EQ(form.is_defined_for({kNan, kNan + 1}), form.name == "add.f32");
+      }
+    }
+  }
+  EXPECT_EQ(seen, 3);
 }
 
 TEST_F(Qualify, AProbeThatFailsOrHangsLosesNoOther) {
@@ -352,12 +386,25 @@ TEST_F(Qualify, NamesACaseWhoseDigestDiffers) {
   flip(recorded("product", "check --shard 1/2", "case 3"), 2);
   flip(recorded("product", "check --shard 1/2", "case 5"), 1);
   flip(recorded("product", "check --shard 1/2", "case 5"), 2);
+  flip(recorded("product", "check --variant paged-attention", "case 0"), 2);
+  EXPECT_THAT(messages(compared()), Contains(HasSubstr("check --variant paged-attention: ")));
   flip(recorded("product", "check --variant paged-attention", "case 1"), 0);
+  pass_off_as("a card");
   const Report report = compared();
   EXPECT_THAT(messages(report),
               ElementsAre(HasSubstr("the digest of case 3 is"),
                           HasSubstr("case 1 fails in the recording, and not on")));
-  EXPECT_THAT(report.unchecked, ElementsAre(HasSubstr("some cases have changed")));
+  EXPECT_THAT(report.unchecked, ElementsAre(HasSubstr("some cases have changed"),
+                                            HasSubstr("only a rehearsal's cases")));
+}
+
+// A rehearsal takes only a sample of them.
+TEST_F(Qualify, TheTwinsProgramShowsEveryBugThatEnds) {
+  const cli::Result result = shell(R"(
+    kernel_twins --list | grep -vE ' (none|deadlock|timeout)$' | while read -r name kind; do
+      lockstep sim -- kernel_twins buggy "$name" 2>&1 | grep -q "error: $kind" && echo shown || echo "$name"
+    done | sort -u)");
+  EXPECT_EQ(result.output, "shown\n");
 }
 
 using CheckOnACard = cli::CommandLine;

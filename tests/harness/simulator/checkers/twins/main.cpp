@@ -1,8 +1,7 @@
 // The twins as a program, which `lockstep qualify` runs under compute-sanitizer.
 //
 //   --list                     prints each name with the kind of its bug, or "none"
-//   buggy|corrected NAME...    fails if one cannot be launched, or a corrected one does not end
-//   well
+//   buggy|corrected NAME...    fails if one cannot be launched, or a corrected one faults
 #include <unistd.h>
 
 #include <cstdio>
@@ -31,8 +30,12 @@ std::map<std::string, Twin> twins_by_name() {
 
 bool run(const Twin& twin, bool is_buggy) {
   if (is_buggy) alarm(120);  // A bug may hang a card's kernel, and outlive whoever started us.
-  cudaError_t result = launch(is_buggy ? twin.buggy : twin.corrected, twin.shape, make_buffers());
-  const cudaError_t waited = cudaDeviceSynchronize();
+  const Buffers buffers = make_buffers();
+  cudaError_t result = launch(is_buggy ? twin.buggy : twin.corrected, twin.shape, buffers);
+  // Some bugs are reported only when their result reaches the host.
+  std::array<int, kItems> output = {};
+  const cudaError_t waited =
+      cudaMemcpy(output.data(), buffers.out, sizeof output, cudaMemcpyDeviceToHost);
   if (result == cudaSuccess && !is_buggy) result = waited;
   if (result != cudaSuccess)
     std::fprintf(stderr, "%s: %s\n", twin.name.c_str(), cudaGetErrorName(result));
