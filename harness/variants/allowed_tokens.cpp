@@ -27,20 +27,23 @@ double divergence(double share, double p) {
 
 // The greatest logit first, and ties by token. Sorting by comparison took longer than the kernel.
 std::vector<int32_t> ranking_of(std::span<const float> logits) {
-  const auto key_of = [&](int32_t token) {
+  constexpr int kDigitBits = 11;
+  constexpr uint32_t kDigits = 1U << kDigitBits;
+  std::vector<std::pair<uint32_t, int32_t>> keyed(logits.size());
+  for (int32_t token = 0; token < std::ssize(logits); ++token) {
     const auto bits = std::bit_cast<uint32_t>(logits[token] + 0.0F);
-    return bits >> 31 != 0 ? bits : bits ^ INT32_MAX;
-  };
-  std::vector<int32_t> ranking(logits.size());
-  std::vector<int32_t> sorted(logits.size());
-  std::iota(ranking.begin(), ranking.end(), 0);
-  for (const int shift : {0, 8, 16, 24}) {
-    std::array<size_t, 256> starts = {};
-    for (const int32_t token : ranking) ++starts[key_of(token) >> shift & 0xff];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), size_t{0});
-    for (const int32_t token : ranking) sorted[starts[key_of(token) >> shift & 0xff]++] = token;
-    ranking.swap(sorted);
+    keyed[token] = {bits >> 31 != 0 ? bits : bits ^ INT32_MAX, token};
   }
+  auto sorted = keyed;
+  for (int shift = 0; shift < 32; shift += kDigitBits) {
+    std::array<uint32_t, kDigits> starts = {};
+    for (const auto& entry : keyed) ++starts[(entry.first >> shift) % kDigits];
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), 0U);
+    for (const auto& entry : keyed) sorted[starts[(entry.first >> shift) % kDigits]++] = entry;
+    keyed.swap(sorted);
+  }
+  std::vector<int32_t> ranking(logits.size());
+  std::ranges::transform(keyed, ranking.begin(), [](const auto& entry) { return entry.second; });
   return ranking;
 }
 

@@ -97,10 +97,11 @@ class AllCheckers final : public Checkers {
     early_.end_block();
   }
 
-  void on_memory(const MemoryEvent& event) override {
+  [[gnu::flatten]] void on_memory(const MemoryEvent& event) override {
     assert(event.active != 0 && event.kind != AccessKind::kFree);
     if (memory_observer_ != nullptr && !context_.replaying()) memory_observer_->on_memory(event);
-    if (event.space != Space::kLocal && !event.agent) barriers_.access(event);
+    if (!context_.launch().kernel->is_barrier_free && event.space != Space::kLocal && !event.agent)
+      barriers_.access(event);
     if (event.space == Space::kShared && (event.peer || event.agent)) lifetimes_.check(event);
     if ((*event.shape)->span_bytes == 0) return;
     const bool valid = check_if_valid(event);

@@ -22,11 +22,11 @@ class FirstTouches {
     if (lines_ == 0) launch_ = context.launch();
     lines_ += access.shape->pieces.size();
     const MemoryEvent& event = access.event;
-    append(touches_) = {.shape = access.shape,
-                        .anchor = access.anchor,
-                        .block = context.block(event.warp.slot).index,
-                        .warp = event.agent ? event.agent.number() : event.warp.index,
-                        .site = event.site};
+    append(touches_, Touch{.shape = access.shape,
+                           .anchor = access.anchor,
+                           .block = context.block(event.warp.slot).index,
+                           .warp = event.agent ? event.agent.number() : event.warp.index,
+                           .site = event.site});
   }
 
   void clear() {

@@ -71,6 +71,7 @@ struct KernelInfo {
   std::string name;  // mangled, as in the PTX
   bool is_triton = false;
   bool has_agents = false;  // It has a wgmma, a bulk copy or the like.
+  bool is_barrier_free = false;
   std::vector<std::string> files;
   std::vector<SourceLocation> locations;
   std::vector<Site> sites;                       // in program order, then the functions it calls

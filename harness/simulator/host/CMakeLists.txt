@@ -26,7 +26,11 @@ add_joined_sources(lockstep_simulator work lockstep_sim_host
   memory/tensor_maps.cpp memory/transfers.cpp
   work/computed_work.cpp work/dependent_launches.cpp work/operation.cpp work/performer.cpp
   work/performer_kernels.cpp work/profiling.cpp work/stream_races.cpp work/work_queue.cpp)
-set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/joined_work.cpp PROPERTIES COMPILE_OPTIONS -O2)
+# Every launch passes through these.
+foreach(group IN ITEMS process code work)
+  set_source_files_properties(${CMAKE_CURRENT_BINARY_DIR}/joined_${group}.cpp
+                              PROPERTIES COMPILE_OPTIONS -O2)
+endforeach()
 add_joined_sources(lockstep_simulator graphs lockstep_sim_host
   graphs/executable_graph.cpp graphs/graph.cpp graphs/graph_calls.cpp graphs/nodes.cpp
   graphs/update.cpp streams/query_patience.cpp streams/stream_calls.cpp streams/streams.cpp)

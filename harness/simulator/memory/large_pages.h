@@ -3,8 +3,11 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
+#include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
 namespace lockstep::sim {
@@ -40,12 +43,15 @@ template <typename T>
                                                   : std::max(doubled, kLargePageBytes / sizeof(T)));
 }
 
-// The compiler will not inline emplace_back, for the sake of its growing.
+// The compiler will not inline emplace_back for the sake of its growing, unless the caller is
+// flattened.
 template <typename T>
-[[gnu::always_inline, gnu::flatten]] inline T& append(Log<T>& log) {
+[[gnu::always_inline]] inline void append(Log<T>& log, T&& entry) {
+  constexpr size_t kAheadBytes = 256;
   if (log.size() == log.capacity()) grow(log);
   if (log.size() == log.capacity()) __builtin_unreachable();
-  return log.emplace_back();
+  const T& added = log.emplace_back(std::forward<T>(entry));
+  __builtin_prefetch(std::bit_cast<const void*>(std::bit_cast<uintptr_t>(&added) + kAheadBytes));
 }
 
 }  // namespace lockstep::sim

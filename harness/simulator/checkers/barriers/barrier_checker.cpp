@@ -30,6 +30,7 @@ void BarrierChecker::begin_block(uint32_t slot) {
   for (uint32_t index = 0; index < block.warps.size(); ++index) {
     WarpState& warp = block.warps[index];
     warp.live = lanes_of_warp(shape, index);
+    if (context_.launch().kernel->is_barrier_free) continue;
     warp.furthest_of_all = 0;
     warp.furthest = {};
     warp.advances.clear();

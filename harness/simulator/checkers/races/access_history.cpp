@@ -68,6 +68,8 @@ void AccessHistory::forget_accesses() {
 }
 
 void AccessHistory::clear() {
+  // Every access passes through `prepare`, and most histories are cleared more often than used.
+  if (zones_of_role_ == decltype(zones_of_role_){} && entries_.size() == 1) return;
   forget_accesses();
   entries_.resize(1);
 }

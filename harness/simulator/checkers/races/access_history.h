@@ -144,7 +144,7 @@ class AccessHistory {
     return false;
   }
   // These follow a `prepare` that returned true.
-  [[gnu::always_inline]] PastAccess& add_to_log() { return append(log_); }
+  [[gnu::always_inline]] void add_to_log(PastAccess&& access) { append(log_, std::move(access)); }
   void add_to_log(Index copy) {
     ++entries_[copy].holders;
     logged_copies_.push_back(copy);

@@ -76,7 +76,7 @@ void RaceChecker::end_reading(std::vector<SourceInFlight>& sources, WarpId warp,
       AccessHistory& history = shadow_of(*source.buffer).use->history;
       history.prepare(source.access.anchor, *source.access.shape, kRead, /*rivals=*/0, order_);
       source.access.moment = order_.tick(warp);
-      history.add_to_log() = std::move(source.access);
+      history.add_to_log(std::move(source.access));
     }
     std::swap(source, sources.back());
     sources.pop_back();

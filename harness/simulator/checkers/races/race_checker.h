@@ -122,7 +122,7 @@ class RaceChecker {
       history.add_to_log(entry);
       start_copy(event, entry);
     } else {
-      history.add_to_log() = record();
+      history.add_to_log(record());
     }
   }
   void compare_swap(const LocatedAccess& access, AccessHistory& history);

@@ -57,14 +57,14 @@ bool is_glibcs() { return next_malloc.get() == __libc_malloc; }
   return &slot_of(reinterpret_cast<uint64_t>(block) >> level * kLevelBits, level);
 }
 
-void* remember(void* block, size_t size) {
+[[gnu::always_inline]] inline void* remember(void* block, size_t size) {
   if (Slot* slot = slot_of(block)) {
     slot->bits = std::bit_cast<__m128i>(HeapBlock{static_cast<char*>(block), size});
   }
   return block;
 }
 
-void forget(void* block) {
+[[gnu::always_inline]] inline void forget(void* block) {
   Slot* slot = slot_of(block);
   if (slot != nullptr && block_in(*slot).first == block) slot->bits = __m128i{};
 }

@@ -72,6 +72,8 @@ class Linker {
       if (index != entry_) decode(index);
     }
     program_.constants = constants_.lay_out();
+    program_.info->is_barrier_free =
+        std::ranges::count(program_.code, Step::kBarrier, &Instruction::step) == 0;
     attributes_.local_bytes = program_.functions.front().frame_bytes;
   }
 

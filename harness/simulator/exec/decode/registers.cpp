@@ -150,6 +150,7 @@ void allocate_registers(std::vector<DraftBlock>& blocks, const Indices& order,
 
   const auto slot_of = [&](Slot number) -> Slot {
     constexpr std::array kFixed = {kAlwaysSlot, kFrameSlot, kSharedWindowSlot, kLocalWindowSlot};
+    program.reads_windows |= number == Draft::kSharedWindow || number == Draft::kLocalWindow;
     if (!is_allocated(number)) return number < 0 ? number : kFixed[number];
     const Width width = registers[number];
     return function.registers[static_cast<size_t>(width)].first +

@@ -74,6 +74,19 @@ void ex2_of_row(void* result, const void* source, const void*, const void*, cons
   }();
   const Row<float> powers = *static_cast<const Row<float>*>(source);
   Row<float>& results = *static_cast<Row<float>*>(result);
+  // A warp often shares one score, or each of its halves does.
+  constexpr uint32_t kHalf = kWarpSize / 2;
+  uint32_t differences = 0;
+  for (uint32_t lane = 0; lane < kHalf; ++lane) {
+    differences |= std::bit_cast<uint32_t>(powers[lane]) ^ std::bit_cast<uint32_t>(powers[0]);
+    differences |=
+        std::bit_cast<uint32_t>(powers[kHalf + lane]) ^ std::bit_cast<uint32_t>(powers[kHalf]);
+  }
+  if (differences == 0) {
+    std::fill_n(results.begin(), kHalf, ex2(powers[0]));
+    std::fill_n(results.begin() + kHalf, kHalf, ex2(powers[kHalf]));
+    return;
+  }
   LaneMask doubtful = 0;
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
     const float power = powers[lane];

@@ -210,7 +210,8 @@ void check_pointee(Context& context, const Instruction& instruction, const Memor
     if (!buffer->resident()) make_resident(*buffer, where);
     places.origin = std::bit_cast<uintptr_t>(buffer->bytes(where.first, 1));
     // The bytes can be on their way while the checkers work.
-    for (size_t lane = 0; lane < kWarpSize; lane += 4) {
+    const size_t fetched_lanes = pattern.extent_bytes <= kLineBytes ? 1 : kWarpSize;
+    for (size_t lane = 0; lane < fetched_lanes; lane += 4) {
       __builtin_prefetch(std::bit_cast<const void*>(places.origin + pattern.distances[lane]));
     }
   }
@@ -324,8 +325,8 @@ uint64_t address_mask(AddressSpace space) {
 uint64_t window_of(const Context& context, AddressSpace space, uint32_t lane) {
   if (space == AddressSpace::kGlobal) return 0;
   if (space == AddressSpace::kParam) return window_base(space);
-  const Slot slot = space == AddressSpace::kShared ? kSharedWindowSlot : kLocalWindowSlot;
-  return reinterpret_cast<const uint64_t*>(context.row(slot))[lane];
+  return space == AddressSpace::kShared ? context.shared_window(*context.block)
+                                        : context.local_window(*context.block, *context.warp, lane);
 }
 
 void leave_window(const Context& context, const Instruction& instruction, AddressSpace space,

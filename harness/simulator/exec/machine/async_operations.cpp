@@ -120,6 +120,7 @@ const AsyncOperation& begin_signal(Context& context, const Instruction& instruct
 }
 
 void commit_group(Context& context, Completion completion, LaneMask lanes) {
+  context.warp->has_committed = true;
   Row<uint32_t>& groups = context.warp->committed_groups[static_cast<size_t>(completion)];
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) groups[lane] += has_lane(lanes, lane) ? 1 : 0;
 }

@@ -136,7 +136,7 @@ void call_function(Context& context, const Instruction& call, const LaneGroup& g
   Warp& warp = *context.warp;
   const CallSite& site = context.program.call_sites[call.target];
   warp.call_stacks.resize(kWarpSize);
-  LaneGroup entered{.call_depth = static_cast<uint16_t>(group.call_depth + 1)};
+  LaneGroup entered{.call_depth = group.call_depth + 1};
   for (const uint32_t lane : LanesOf(group.lanes)) {
     CallRecord record{.call_pc = group.pc, .function = find_callee(context, call, lane)};
     const Function& callee = context.program.functions[record.function];
@@ -166,7 +166,7 @@ void call_function(Context& context, const Instruction& call, const LaneGroup& g
 
 void return_from_function(Context& context, const LaneGroup& group) {
   Warp& warp = *context.warp;
-  LaneGroup returned{.call_depth = static_cast<uint16_t>(group.call_depth - 1)};
+  LaneGroup returned{.call_depth = group.call_depth - 1};
   for (const uint32_t lane : LanesOf(group.lanes)) {
     assert(group.call_depth > 0 && warp.call_stacks[lane].size() == group.call_depth);
     const CallRecord& record = warp.call_stacks[lane].back();

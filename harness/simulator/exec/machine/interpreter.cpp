@@ -83,6 +83,12 @@ template <bool kWholeWarp>
   return step;
 }
 
+// Inlined, its masks would be worked out whenever any group starts.
+[[gnu::noinline]] const PlainStep* run_plain_steps_in_part(const Context& context,
+                                                           const PlainStep* step, LaneMask lanes) {
+  return run_plain_steps<false>(context, step, lanes);
+}
+
 bool runs_before(const LaneGroup& a, const LaneGroup& b) {
   if (a.waiting != b.waiting) return a.waiting < b.waiting;
   return a.call_depth != b.call_depth ? a.call_depth > b.call_depth : a.pc < b.pc;
@@ -119,7 +125,7 @@ void place_at(Context& context, const LaneGroup& from, uint32_t pc, LaneMask lan
   place(context, {.pc = pc, .lanes = lanes, .call_depth = from.call_depth});
 }
 
-void exit_lanes(Context& context, LaneMask lanes) {
+[[gnu::noinline]] void exit_lanes(Context& context, LaneMask lanes) {
   Warp& warp = *context.warp;
   assert(lanes != 0 && (lanes & ~warp.alive) == 0);
   if (!warp.operations.empty()) leave_operations(context, lanes);
@@ -186,11 +192,13 @@ bool run_group(Context& context, LaneGroup group, uint64_t turn_end) {
   const RegisterMarks& marks = context.warp->marks;
 
   for (const PlainStep* next = steps + group.pc;;) {
-    const Instruction& after_run = code[next - steps + next->run];
-    __builtin_prefetch(&after_run);
-    __builtin_prefetch(&after_run.sources);
-    next = active == alive ? run_plain_steps<true>(context, next, active)
-                           : run_plain_steps<false>(context, next, active);
+    if (next->run != 0) {
+      const Instruction& after_run = code[next - steps + next->run];
+      __builtin_prefetch(&after_run);
+      __builtin_prefetch(&after_run.sources);
+      next = active == alive ? run_plain_steps<true>(context, next, active)
+                             : run_plain_steps_in_part(context, next, active);
+    }
     group.pc = static_cast<uint32_t>(next++ - steps);
     const Instruction& instruction = code[group.pc];
     const LaneMask guard = *reinterpret_cast<const LaneMask*>(registers + instruction.guard);
@@ -251,12 +259,9 @@ bool run_group(Context& context, LaneGroup group, uint64_t turn_end) {
 }
 
 void open_windows(const Context& context, const Block& block, Warp& warp) {
-  const uint64_t block_number = scramble(context.launch.seed) + block.index;
-  reinterpret_cast<Row<uint64_t>*>(warp.row(kSharedWindowSlot))
-      ->fill(window_base(AddressSpace::kShared, block_number));
+  reinterpret_cast<Row<uint64_t>*>(warp.row(kSharedWindowSlot))->fill(context.shared_window(block));
   auto& local = *reinterpret_cast<Row<uint64_t>*>(warp.row(kLocalWindowSlot));
-  const uint64_t first_thread = (block_number * kMaxWarps + warp.id.index) * kWarpSize;
-  const uint64_t first = window_base(AddressSpace::kLocal, first_thread);
+  const uint64_t first = context.local_window(block, warp, 0);
   for (uint64_t lane = 0; lane < kWarpSize; ++lane) local[lane] = first + (lane << kWindowBits);
 }
 
@@ -304,7 +309,7 @@ void start_warp(Context& context, const Block& block, Warp& warp, LaneMask lanes
   if (warp.registers.size() < lines) warp.registers.resize(lines);
   std::memcpy(warp.row(kAlwaysSlot), &kAllLanes, sizeof kAllLanes);
   reinterpret_cast<Row<uint64_t>*>(warp.row(kFrameSlot))->fill(0);
-  open_windows(context, block, warp);
+  if (program.reads_windows) open_windows(context, block, warp);
   for (const UnsetRow& row : program.unset_rows) {
     std::memset(warp.row(row.slot), 0, row_bytes(row.width));
   }
@@ -319,7 +324,7 @@ void start_warp(Context& context, const Block& block, Warp& warp, LaneMask lanes
   reserve_local_memory(context, warp, program.functions.front().frame_bytes);
   warp.call_stacks.clear();
   warp.operations.clear();
-  for (Row<uint32_t>& groups : warp.committed_groups) groups.fill(0);
+  if (std::exchange(warp.has_committed, false)) warp.committed_groups = {};
   warp.next_operation = 0;
   warp.fragments.clear();
   warp.fragments.resize(program.fragment_registers);

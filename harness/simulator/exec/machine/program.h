@@ -111,6 +111,7 @@ struct Program {
   std::vector<FragmentUse> fragment_uses;
   uint32_t fragment_registers = 0;
   bool has_cluster_barrier = false;
+  bool reads_windows = false;  // Otherwise their rows are left unset.
 
   std::shared_ptr<KernelInfo> info = std::make_shared<KernelInfo>();
   std::vector<std::string> unsupported;

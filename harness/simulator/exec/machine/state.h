@@ -13,6 +13,7 @@
 #include "harness/simulator/exec/launch.h"
 #include "harness/simulator/exec/machine/program.h"
 #include "harness/simulator/exec/marks/register_marks.h"
+#include "harness/simulator/memory/junk.h"
 
 namespace lockstep::sim::exec {
 
@@ -31,7 +32,7 @@ enum class Waiting : uint8_t {
 struct LaneGroup {
   uint32_t pc = 0;
   LaneMask lanes = 0;
-  uint16_t call_depth = 0;
+  uint32_t call_depth = 0;
   Waiting waiting = Waiting::kNo;
   uint8_t barrier = 0;
 
@@ -103,6 +104,7 @@ struct Warp {
 
   std::vector<AsyncOperation> operations;  // that complete by group, oldest first
   std::array<Row<uint32_t>, kGroupKinds> committed_groups;
+  bool has_committed = true;  // Otherwise those counts are known to be 0.
   uint32_t next_operation = 0;
 
   std::vector<Fragment> fragments;
@@ -193,6 +195,7 @@ struct Context {
   BlockPool& blocks;
   PatternCache& patterns;
   uint32_t cluster_size;
+  uint64_t first_window = scramble(launch.seed);
 
   // The warp whose turn it is.
   Block* block = nullptr;
@@ -243,6 +246,15 @@ struct Context {
   void block_at(const Instruction& instruction) {
     poll(instruction);
     is_blocked = true;
+  }
+
+  // The generic address of offset 0 in a block's shared memory, or in a thread's local memory.
+  [[nodiscard]] uint64_t shared_window(const Block& of) const {
+    return window_base(AddressSpace::kShared, first_window + of.index);
+  }
+  [[nodiscard]] uint64_t local_window(const Block& of, const Warp& in, uint64_t lane) const {
+    const uint64_t first_thread = ((first_window + of.index) * kMaxWarps + in.id.index) * kWarpSize;
+    return window_base(AddressSpace::kLocal, first_thread) + (lane << kWindowBits);
   }
 
   [[nodiscard]] Block& peer(uint32_t rank) const {

@@ -22,11 +22,7 @@ void DependentLaunches::on_queue(const Operation& operation, KernelWork& work) {
 void DependentLaunches::on_begin(const Operation& operation) {
   if (latest_ != nullptr) keep_threads(*std::exchange(latest_, nullptr));
   const auto* kernel = std::get_if<KernelWork>(&operation.work);
-  if (kernel == nullptr) {
-    kept_.erase(operation.epoch.track);
-  } else if (!kernel->is_dependent) {
-    kept_[operation.epoch.track].clear();  // It is about to be filled again.
-  }
+  if (kernel == nullptr || !kernel->is_dependent) kept_[operation.epoch.track].clear();
   for (auto& [track, kernels] : kept_) {
     for (Kept& kept : kernels) {
       if (track == operation.epoch.track || operation.after[track] < kept.tick) break;

@@ -165,7 +165,8 @@ void Performer::perform(Operation& operation) {
           run(operation, work);
           ledger_.write_new_findings();
         } else if constexpr (requires { run(operation, work); }) {
-          guarded(operation, [&] { run(operation, work); });
+          const auto body = [&] { run(operation, work); };
+          guarded(operation, std::cref(body));  // A reference is not copied to the heap.
         }
       },
       operation.work);

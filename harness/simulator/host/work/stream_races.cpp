@@ -129,9 +129,11 @@ std::shared_ptr<const FirstTouches> StreamRaces::keep(const FirstTouches& thread
 void StreamRaces::on_footprint(const Operation& operation, const Footprint& footprint) {
   const Allocation& buffer = *footprint.allocation;
   for (const auto& [use, bytes] : kFootprintUses) {
-    record(operation, buffer, (footprint.*bytes).ranges, {use}, (footprint.*bytes).threads);
+    const TouchedBytes& touched = footprint.*bytes;
+    if (!touched.ranges.empty()) record(operation, buffer, touched.ranges, {use}, touched.threads);
   }
   for (size_t size = 0; size < kUpdateSizes; ++size) {
+    if (footprint.updates[size].empty()) continue;
     record(operation, buffer, footprint.updates[size], {Use::kAtomic, 1U << size},
            footprint.atomics.threads);
   }
