@@ -37,7 +37,7 @@ struct Counters {
   uint64_t api_calls = 0;
   uint64_t thread_instructions = 0;
   uint64_t warp_instructions = 0;  // one for each PTX instruction, however many lanes run it
-  uint64_t launches = 0;  // of kernels, in graphs or not
+  uint64_t launches = 0;           // of kernels, in graphs or not
   uint64_t graph_launches = 0;
   uint64_t graph_instantiations = 0;
   uint64_t synchronisations = 0;  // calls that make the host wait, blocking copies and frees too

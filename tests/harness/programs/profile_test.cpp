@@ -1,4 +1,4 @@
-// `--profile`, against counts that were worked out by hand.
+// `--profile`, against counts that follow from the source.
 #include "harness/report/profile.h"
 
 #include "tests/harness/cli/command_line.h"
