@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -54,7 +55,7 @@ struct Unit {
   bool is_triton = false;
   std::vector<Variable> variables;
   std::vector<Function> functions;
-  std::map<uint32_t, std::string_view> files;
+  std::map<uint32_t, std::string> files;
 };
 
 enum class OperandKind : uint8_t {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <string>
 #include <utility>
 
 #include "harness/simulator/ptx/declaration.h"
@@ -11,6 +12,29 @@
 
 namespace lockstep::sim::ptx {
 namespace {
+
+// Compilers write a name as C would, with each byte outside ASCII in octal.
+std::string unescaped(std::string_view text) {
+  constexpr std::string_view kLetters = "bfnrt";
+  constexpr std::string_view kControls = "\b\f\n\r\t";
+  std::string bytes;
+  for (size_t slash = 0; (slash = text.find('\\')) < text.size();) {
+    bytes += text.substr(0, slash);
+    text.remove_prefix(slash + 1);  // The lexer has seen that something follows.
+    const std::string_view digits = text.substr(0, 3);
+    unsigned value = 0;
+    const char* end = std::from_chars(digits.begin(), digits.end(), value, 8).ptr;
+    if (end != digits.begin()) {
+      bytes += static_cast<char>(value);
+      text.remove_prefix(end - digits.begin());
+    } else {
+      const size_t letter = kLetters.find(text.front());
+      bytes += letter < kLetters.size() ? kControls[letter] : text.front();
+      text.remove_prefix(1);
+    }
+  }
+  return bytes += text;
+}
 
 class UnitParser {
  public:
@@ -52,7 +76,7 @@ class UnitParser {
 
   void parse_file() {
     const auto index = static_cast<uint32_t>(lexer_.expect_integer());
-    unit_.files[index] = lexer_.expect(TokenKind::kString, "a file name").text;
+    unit_.files[index] = unescaped(lexer_.expect(TokenKind::kString, "a file name").text);
     while (lexer_.accept(",")) lexer_.expect_integer();  // its time and size
   }
 

@@ -39,7 +39,7 @@ Coverage lines_of(std::string_view text) {
   Coverage coverage;
   for (const auto& [file, lines] : found) {
     if (!unit.files.contains(file)) continue;
-    auto& counts = coverage[resolve_path(std::string(unit.files.at(file)))];
+    auto& counts = coverage[resolve_path(unit.files.at(file))];
     for (const uint32_t line : lines) counts[line];
   }
   return coverage;

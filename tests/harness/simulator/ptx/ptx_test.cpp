@@ -108,12 +108,14 @@ TEST(Parser, ReadsDeclarations) {
     .global .u8 packed[2] = {0xFF(rows), 0xFF00(rows)};
     .extern .shared .align 8 .b8 dynamic[];
     .file 3 "a {b}.cu", 17, 4
+    .file 4 "jos\303\2511/\"q\"\t\\"
     .section .debug_info { .b8 1 /* } */ }
     .entry kernel(.param .u8 flag, .param .u64 .ptr .global .align 1 data, .param .align 16 .b8 all[32])
     .maxntid 16, 4, 2 .minnctapersm 2 { ret; })");
   const Unit& unit = parsed.unit;
   EXPECT_EQ(unit.architecture, 90);
   EXPECT_EQ(unit.files.at(3), "a {b}.cu");
+  EXPECT_EQ(unit.files.at(4), "josé1/\"q\"\t\\");
   const int16_t rows[] = {-1, 0, 16, 8};
   EXPECT_THAT(unit.variables[0].initial_bytes,
               testing::ElementsAreArray(std::as_bytes(std::span(rows)).data(), 8));
