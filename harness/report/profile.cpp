@@ -136,7 +136,7 @@ std::vector<std::string> RankedKernel::facts() const {
                                 counted(quantity(totals, "copy_bytes_in_flight") / waits, "byte")));
   }
   const Quantities& launch = profile->largest_launch;
-  if (quantity(launch, "finished_blocks") < quantity(launch, "blocks"))
+  if (stopped_short(launch))
     return {"it stopped short, so its counts are incomplete", resource_words(launch)};
   facts.push_back(fmt::format(
       "{} launch has {} of {}; {} busy, and the longest is {:.1f} times the mean",

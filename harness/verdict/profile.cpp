@@ -1,12 +1,17 @@
 #include "harness/verdict/profile.h"
 
 #include <nlohmann/json.hpp>
+#include <tuple>
 
 namespace lockstep {
 
 uint64_t quantity(const Quantities& quantities, const std::string& name) {
   const auto found = quantities.find(name);
   return found != quantities.end() ? found->second : 0;
+}
+
+bool stopped_short(const Quantities& launch) {
+  return quantity(launch, "finished_blocks") < quantity(launch, "blocks");
 }
 
 void add_quantities(Quantities& total, const Quantities& more) {
@@ -23,7 +28,7 @@ void KernelProfile::add_launches(uint64_t count, const Quantities& largest) {
   launches += count;
   // Ties go by the rest, so that the order of the launches does not matter.
   const auto rank = [](const Quantities& launch) {
-    return std::pair(quantity(launch, "warp_instructions"), launch);
+    return std::tuple(stopped_short(launch), quantity(launch, "warp_instructions"), launch);
   };
   if (rank(largest) > rank(largest_launch)) largest_launch = largest;
 }

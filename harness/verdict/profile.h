@@ -15,11 +15,13 @@ using Quantities = std::map<std::string, uint64_t>;
 // 0 for one that is absent.
 uint64_t quantity(const Quantities& quantities, const std::string& name);
 
+bool stopped_short(const Quantities& launch);
+
 struct KernelProfile {
   using Line = std::pair<std::string, uint32_t>;  // The file is empty for a line of PTX.
 
   uint64_t launches = 0;
-  Quantities largest_launch;  // by warp instructions
+  Quantities largest_launch;  // by warp instructions, but any that stopped short comes first
   std::map<Line, Quantities> lines;
 
   [[nodiscard]] Quantities totals() const;

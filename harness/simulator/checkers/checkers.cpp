@@ -47,7 +47,7 @@ class AllCheckers final : public Checkers {
     context_.begin_launch(launch);
     tensor_maps_.begin_launch();
     begin_run();
-    if (memory_observer_ != nullptr) memory_observer_->on_launch_begin(launch);
+    if (profiler_ != nullptr) profiler_->on_launch_begin(launch);
   }
 
   bool begin_replay() override {
@@ -76,7 +76,7 @@ class AllCheckers final : public Checkers {
       note_whole_writes(footprint);
       hand_to_host(*footprint.allocation);
     }
-    if (memory_observer_ != nullptr) memory_observer_->on_launch_end();
+    if (profiler_ != nullptr) profiler_->on_launch_end();
   }
 
   void on_block_begin(const BlockEvent& block) override {
@@ -99,7 +99,7 @@ class AllCheckers final : public Checkers {
 
   [[gnu::flatten]] void on_memory(const MemoryEvent& event) override {
     assert(event.active != 0 && event.kind != AccessKind::kFree);
-    if (memory_observer_ != nullptr && !context_.replaying()) memory_observer_->on_memory(event);
+    if (is_profiling()) profiler_->on_memory(event);
     if (!context_.launch().kernel->is_barrier_free && event.space != Space::kLocal && !event.agent)
       barriers_.access(event);
     if (event.space == Space::kShared && (event.peer || event.agent)) lifetimes_.check(event);
@@ -107,6 +107,10 @@ class AllCheckers final : public Checkers {
     const bool valid = check_if_valid(event);
     if constexpr (kDebugChecks) assert(valid == bounds_.lanes_share_a_holder(event));
     if (!valid) check_by_groups(event);
+  }
+
+  void on_bulk_copy() override {
+    if (is_profiling()) profiler_->on_bulk_copy();
   }
 
   void on_free(const FreeEvent& event) override {
@@ -157,6 +161,7 @@ class AllCheckers final : public Checkers {
   }
 
   void on_barrier_arrive(const BarrierEvent& event) override {
+    if (is_profiling()) profiler_->on_barrier_arrive(event);
     barriers_.arrive(event);
     arrivals_.arrive(event);
     context_.arrive_at_barrier(event);
@@ -189,8 +194,13 @@ class AllCheckers final : public Checkers {
     order_.fence_proxy(warp, lanes, fence, map);
   }
 
-  void on_cluster_barrier(WarpId warp, LaneMask lanes, ClusterStep step) override {
-    order_.use_cluster_barrier(warp, lanes, step);
+  void on_cluster_barrier(const BarrierEvent& event, ClusterStep step) override {
+    if (step == ClusterStep::kComplete) {
+      barriers_.complete_in_cluster(event.warp.slot);
+    } else if (step != ClusterStep::kWaitSucceeded) {
+      barriers_.arrive_in_cluster(event);
+    }
+    order_.use_cluster_barrier(event.warp, event.lanes, step);
   }
 
   void on_mbarrier(const MbarrierEvent& event) override {
@@ -208,7 +218,7 @@ class AllCheckers final : public Checkers {
 
   std::vector<Footprint> take_footprint() override { return std::exchange(footprint_, {}); }
   Overlap take_overlap() override { return early_.take(); }
-  void set_memory_observer(Observer* observer) override { memory_observer_ = observer; }
+  void set_profiler(Observer* observer) override { profiler_ = observer; }
 
   void check_delivery(Allocation& buffer, ByteRange range,
                       const std::function<Party()>& receiver) override {
@@ -225,6 +235,8 @@ class AllCheckers final : public Checkers {
   }
 
  private:
+  [[nodiscard]] bool is_profiling() const { return profiler_ != nullptr && !context_.replaying(); }
+
   void begin_run() {
     order_.begin_launch(context_.launch());
     races_.begin_launch();
@@ -334,7 +346,7 @@ class AllCheckers final : public Checkers {
   MbarrierChecker mbarriers_;
   LifetimeChecker lifetimes_;
   std::vector<Footprint> footprint_;
-  Observer* memory_observer_ = nullptr;
+  Observer* profiler_ = nullptr;
 };
 
 }  // namespace

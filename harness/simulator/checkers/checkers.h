@@ -34,8 +34,9 @@ class Checkers : public Observer {
   // A marked value has met this fate outside a kernel.
   virtual void report_use(MarkSource source, const std::string& fate, const Party& user) = 0;
 
-  // Another observer that gets the launch and memory events as well, or null.
-  virtual void set_memory_observer(Observer* observer) = 0;
+  // It also hears of launches, accesses, bulk copies and barriers, but of no replay. It may be
+  // null.
+  virtual void set_profiler(Observer* observer) = 0;
 };
 
 // Variables and registered memory start as written, and all else as unwritten. Call these between

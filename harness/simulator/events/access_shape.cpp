@@ -49,7 +49,8 @@ AccessShape::AccessShape(const AccessForm& form, const LaneDistances& distances,
   }
   aligned = (all_bits & (size_bytes - 1)) == 0;
   fingerprint = std::hash<std::string_view>()(
-                    {reinterpret_cast<const char*>(offsets.data()), sizeof offsets}) +
+                    {reinterpret_cast<const char*>(offsets.data()), sizeof offsets}) *
+                    (2 * size_bytes + 1) +
                 (uint64_t{active} << 32 | lane_bytes);
   if (lane_bytes == 0) return;
   begin = lowest + std::countr_zero(lane_bytes);

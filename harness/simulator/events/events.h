@@ -10,6 +10,7 @@
 #include "harness/simulator/events/agent.h"
 #include "harness/simulator/events/kernel_info.h"
 #include "harness/simulator/events/marks.h"
+#include "harness/simulator/events/position.h"
 
 namespace lockstep::sim {
 
@@ -104,8 +105,8 @@ struct AccessTraits {
 struct MemoryEvent {
   WarpId warp;
   SiteId site = 0;
-  uint32_t call_path = 0;  // tells apart the calls that led here; 0 in the kernel's own body
-  LaneMask active = 0;     // never 0
+  LaneMask active = 0;  // never 0
+  const CallPlace* call = &kKernelBody;
   Space space = Space::kGlobal;
   AccessKind kind = AccessKind::kLoad;
   AccessTraits traits = {};
@@ -144,15 +145,19 @@ struct MemoryEvent {
   }
 };
 
+// The number that stands for barrier.cluster.
+inline constexpr uint32_t kClusterBarrier = 16;
+
 // Some lanes reach bar or barrier, in the .sync, .red or .arrive form.
 struct BarrierEvent {
   WarpId warp;
   SiteId site = 0;
   LaneMask lanes = 0;
-  uint32_t barrier = 0;       // 0 to 15
+  uint32_t barrier = 0;       // 0 to 15, or kClusterBarrier
   uint32_t thread_count = 0;  // 0 when the instruction gives none: the whole block
   bool waits = true;          // false for .arrive
   bool aligned = true;        // bar, or barrier with .aligned
+  CallPlace call = kKernelBody;
 };
 
 enum class MbarrierOperation : uint8_t {
@@ -236,6 +241,8 @@ class Observer {
   virtual void on_block_end(uint32_t /*slot*/) {}
 
   virtual void on_memory(const MemoryEvent& /*event*/) {}
+  // One thread's bulk or tensor copy begins. Its accesses follow at once.
+  virtual void on_bulk_copy() {}
   virtual void on_free(const FreeEvent& /*event*/) {}
 
   // Returns the source to mark the value with, or kNoSource to leave it unmarked.
@@ -263,7 +270,8 @@ class Observer {
   // The lane calls a shuffle whose mask leaves it out.
   virtual void on_stray_shuffle(LaneAt /*where*/) {}
 
-  virtual void on_cluster_barrier(WarpId /*warp*/, LaneMask /*lanes*/, ClusterStep /*step*/) {}
+  // Only an arrival has a site.
+  virtual void on_cluster_barrier(const BarrierEvent& /*event*/, ClusterStep /*step*/) {}
 
   // fence and membar. fence.sc is kAcquireRelease.
   virtual void on_fence(WarpId /*warp*/, LaneMask /*lanes*/, Ordering /*ordering*/,

@@ -104,7 +104,7 @@ TEST_F(Profiled, AddsUpProcessesAndIsOffByDefault) {
 }
 
 TEST_F(Profiled, SaysWhenALaunchStoppedShort) {
-  EXPECT_THAT(shell(fmt::format("lockstep sim --profile -- '{}' bad", UNRULY)),
+  EXPECT_THAT(shell(fmt::format("lockstep sim --profile -- '{}' good bad", UNRULY)),
               Ends(1, "counts are incomplete"));
 }
 

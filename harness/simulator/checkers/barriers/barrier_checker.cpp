@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <cassert>
+#include <span>
 
 namespace lockstep::sim {
 namespace {
@@ -15,12 +16,12 @@ bool same_source(const KernelInfo& kernel, SiteId first, SiteId second) {
 
 }  // namespace
 
-SiteId BarrierChecker::WarpState::furthest_of(LaneMask lanes) const {
-  SiteId site = furthest_of_all;
+Position BarrierChecker::WarpState::furthest_of(LaneMask lanes) const {
+  Position position = furthest_of_all;
   for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-    site = std::max(site, furthest[lane] & -static_cast<SiteId>(has_lane(lanes, lane)));
+    position = std::max(position, furthest[lane] & -static_cast<Position>(has_lane(lanes, lane)));
   }
-  return site;
+  return position;
 }
 
 void BarrierChecker::begin_block(uint32_t slot) {
@@ -31,12 +32,14 @@ void BarrierChecker::begin_block(uint32_t slot) {
     WarpState& warp = block.warps[index];
     warp.live = lanes_of_warp(shape, index);
     if (context_.launch().kernel->is_barrier_free) continue;
+    warp.at_cluster_barrier = 0;
     warp.furthest_of_all = 0;
     warp.furthest = {};
     warp.advances.clear();
     if (!warp.passes.empty()) warp.passes.clear();
   }
   block.arrivals.clear();
+  block.cluster_arrival.reset();
   block.bypasses.clear();
 }
 
@@ -98,35 +101,74 @@ void BarrierChecker::check_pair(const BarrierEvent& first, const BarrierEvent& s
 void BarrierChecker::complete(uint32_t slot, uint32_t barrier) {
   BlockState& block = blocks_[slot];
   const auto first = std::ranges::find(block.arrivals, barrier, &BarrierEvent::barrier);
-  if (first != block.arrivals.end() && first->thread_count == 0) note_bypasses(block, *first);
+  if (first != block.arrivals.end() && first->thread_count == 0) {
+    note_bypasses(slot, 1, *first);
+    for (WarpState& warp : block.warps) warp.advances.clear();
+  }
   std::erase_if(block.arrivals,
                 [&](const BarrierEvent& arrival) { return arrival.barrier == barrier; });
 }
 
-void BarrierChecker::note_bypasses(BlockState& block, const BarrierEvent& barrier) {
-  const auto waiters_reached = [&](SiteId site) {
-    return site <= barrier.site || std::ranges::any_of(block.warps, [&](const WarpState& warp) {
-             return warp.live != 0 && warp.furthest_of(warp.live) >= site;
-           });
-  };
-  for (uint32_t index = 0; index < block.warps.size(); ++index) {
-    WarpState& warp = block.warps[index];
-    for (const auto [site, call_path, lanes] : warp.advances) {
-      const LaneMask exited = lanes & ~warp.live;
-      if (exited == 0 || waiters_reached(site) ||
-          std::ranges::find(block.bypasses, site, &Bypass::site) != block.bypasses.end()) {
-        continue;
-      }
-      block.bypasses.push_back(
-          {{barrier.warp.slot, index}, first_lane(exited), site, call_path, barrier});
+void BarrierChecker::arrive_in_cluster(const BarrierEvent& event) {
+  BlockState& block = blocks_[event.warp.slot];
+  block.warps[event.warp.index].at_cluster_barrier |= event.lanes;
+  if (!block.cluster_arrival) block.cluster_arrival = event;
+}
+
+void BarrierChecker::complete_in_cluster(uint32_t slot) {
+  const auto count = static_cast<uint32_t>(context_.launch().cluster.volume());
+  const uint32_t first_slot = slot - slot % count;
+  const std::span<BlockState> cluster = std::span(blocks_).subspan(first_slot, count);
+  for (const BlockState& block : cluster) {
+    if (!block.cluster_arrival) continue;
+    note_bypasses(first_slot, count, *block.cluster_arrival);
+    break;
+  }
+  for (BlockState& block : cluster) {
+    block.cluster_arrival.reset();
+    for (WarpState& warp : block.warps) {
+      warp.at_cluster_barrier = 0;
+      for (Advance& advance : warp.advances) advance.owing_cluster = 0;
     }
-    warp.advances.clear();
   }
 }
 
-void BarrierChecker::check_bypasses(BlockState& block, const MemoryEvent& event) {
+void BarrierChecker::note_bypasses(uint32_t first_slot, uint32_t count,
+                                   const BarrierEvent& barrier) {
+  const std::span<BlockState> blocks = std::span(blocks_).subspan(first_slot, count);
+  const auto waiters_reached = [&](Position position) {
+    const auto has_reached = [&](const WarpState& warp) {
+      return warp.live != 0 && warp.furthest_of(warp.live) >= position;
+    };
+    return position <= barrier.call.position_of(barrier.site) ||
+           std::ranges::any_of(blocks, [&](const BlockState& block) {
+             return std::ranges::any_of(block.warps, has_reached);
+           });
+  };
+  const auto note = [&](const Bypass& bypass) {
+    for (BlockState& block : blocks) {
+      if (std::ranges::count(block.bypasses, bypass.position, &Bypass::position) == 0)
+        block.bypasses.push_back(bypass);
+    }
+  };
+  for (uint32_t slot = first_slot; slot < first_slot + count; ++slot) {
+    for (uint32_t index = 0; index < blocks_[slot].warps.size(); ++index) {
+      const WarpState& warp = blocks_[slot].warps[index];
+      for (const auto [position, site, lanes, owing_cluster] : warp.advances) {
+        // A thread may arrive at its cluster's barrier, go on, and exit with no wait.
+        const LaneMask absent =
+            barrier.barrier == kClusterBarrier ? owing_cluster & ~warp.at_cluster_barrier : lanes;
+        const LaneMask exited = absent & ~warp.live;
+        if (exited != 0 && !waiters_reached(position))
+          note({{slot, index}, first_lane(exited), site, position, barrier});
+      }
+    }
+  }
+}
+
+void BarrierChecker::check_bypasses(BlockState& block, SiteId site, Position position) {
   std::erase_if(block.bypasses, [&](const Bypass& bypass) {
-    const bool is_same = bypass.site == event.site && bypass.call_path == event.call_path;
+    const bool is_same = bypass.site == site && bypass.position == position;
     if (is_same) report(bypass);
     return is_same;
   });
@@ -141,8 +183,9 @@ void BarrierChecker::report(const Bypass& bypass) {
   context_.report(
       {FindingKind::kBarrierDivergence, severity, bypass.barrier.site, bypass.site}, [&] {
         return Finding{
-            .message =
-                "some threads of a block skip a barrier that the others wait at, and carry on",
+            .message = fmt::format(
+                "some threads of a {} skip a barrier that the others wait at, and carry on",
+                bypass.barrier.barrier == kClusterBarrier ? "cluster" : "block"),
             .parties = {
                 party(bypass.barrier),
                 context_.party({bypass.warp, bypass.lane, bypass.site}, "is already past it")}};
@@ -152,7 +195,9 @@ void BarrierChecker::report(const Bypass& bypass) {
 Party BarrierChecker::party(const BarrierEvent& event) const {
   return context_.party(
       {event.warp, first_lane(event.lanes), event.site},
-      fmt::format("{} barrier {}", event.waits ? "waits at" : "arrives at", event.barrier));
+      event.barrier == kClusterBarrier
+          ? "arrives at the cluster's barrier"
+          : fmt::format("{} barrier {}", event.waits ? "waits at" : "arrives at", event.barrier));
 }
 
 }  // namespace lockstep::sim

@@ -1,10 +1,12 @@
-// Barriers that only part of a block reaches.
+// Barriers that only part of a block, or of a cluster, reaches.
 #pragma once
 
 #include <algorithm>
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "harness/simulator/checkers/lanes.h"
@@ -23,33 +25,38 @@ class BarrierChecker {
   void begin_block(uint32_t slot);
   void arrive(const BarrierEvent& event);
   void complete(uint32_t slot, uint32_t barrier);
+  void arrive_in_cluster(const BarrierEvent& event);
+  void complete_in_cluster(uint32_t slot);
   void count_pass(WarpId warp, LaneMask lanes, SiteId barrier, bool enters);
   void exit(WarpId warp, LaneMask lanes) { blocks_[warp.slot].warps[warp.index].live &= ~lanes; }
 
   void access(const MemoryEvent& event) {
     BlockState& block = blocks_[event.warp.slot];
     WarpState& warp = block.warps[event.warp.index];
-    if (event.site > warp.furthest_of_all) advance(warp, event);
-    if (!block.bypasses.empty()) check_bypasses(block, event);
+    const Position position = event.call->position_of(event.site);
+    if (position > warp.furthest_of_all) advance(warp, event, position);
+    if (!block.bypasses.empty()) check_bypasses(block, event.site, position);
   }
 
  private:
   struct Advance {
+    Position position;
     SiteId site;
-    uint32_t call_path;
     LaneMask lanes;
+    LaneMask owing_cluster;  // those that have not taken part in its barrier since
   };
 
   // How far into the kernel threads have come, by their memory accesses.
   struct WarpState {
     LaneMask live = 0;
-    SiteId furthest_of_all = 0;
-    std::array<SiteId, kWarpSize> furthest = {};
+    LaneMask at_cluster_barrier = 0;
+    Position furthest_of_all = 0;
+    std::array<Position, kWarpSize> furthest = {};
     std::vector<Advance> advances;  // since the last barrier of the whole block
     // For each barrier that a loop can go round, the passes that each lane has made.
     std::map<SiteId, std::array<uint32_t, kWarpSize>> passes;
 
-    [[nodiscard]] SiteId furthest_of(LaneMask lanes) const;
+    [[nodiscard]] Position furthest_of(LaneMask lanes) const;
   };
 
   // An exited thread's access: a finding if a thread that waited at the barrier reaches it too.
@@ -57,38 +64,38 @@ class BarrierChecker {
     WarpId warp;
     uint32_t lane;
     SiteId site;
-    uint32_t call_path;
+    Position position;
     BarrierEvent barrier;
   };
 
   struct BlockState {
     std::vector<WarpState> warps;
-    std::vector<BarrierEvent> arrivals;  // at barriers that are not complete
+    std::vector<BarrierEvent> arrivals;           // at barriers that are not complete
+    std::optional<BarrierEvent> cluster_arrival;  // the first
     std::vector<Bypass> bypasses;
   };
 
-  static void advance(WarpState& warp, const MemoryEvent& event) {
+  static void advance(WarpState& warp, const MemoryEvent& event, Position position) {
+    LaneMask advanced = event.active;
     if (event.active == warp.live) {
-      warp.furthest_of_all = event.site;
-      warp.advances.push_back({event.site, event.call_path, event.active});
-      return;
+      warp.furthest_of_all = position;
+    } else {
+      const LaneMask active = std::exchange(advanced, 0);
+      for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
+        const Position reached = has_lane(active, lane) ? position : 0;
+        const Position before = warp.furthest[lane];
+        advanced |= kLaneBits[lane] & -static_cast<LaneMask>(reached > before);
+        warp.furthest[lane] = std::max(before, reached);
+      }
     }
-    const SiteId site = event.site;
-    const LaneMask active = event.active;
-    LaneMask advanced = 0;
-    for (uint32_t lane = 0; lane < kWarpSize; ++lane) {
-      const SiteId reached = has_lane(active, lane) ? site : 0;
-      const SiteId before = warp.furthest[lane];
-      advanced |= kLaneBits[lane] & -static_cast<LaneMask>(reached > before);
-      warp.furthest[lane] = std::max(before, reached);
-    }
-    if (advanced != 0) warp.advances.push_back({event.site, event.call_path, advanced});
+    if (advanced != 0) warp.advances.push_back({position, event.site, advanced, advanced});
   }
 
   void check_pair(const BarrierEvent& first, const BarrierEvent& second);
   void check_passes(const BarrierEvent& first, const BarrierEvent& second);
-  static void note_bypasses(BlockState& block, const BarrierEvent& barrier);
-  void check_bypasses(BlockState& block, const MemoryEvent& event);
+  // The barrier is that of so many blocks, from this slot on.
+  void note_bypasses(uint32_t first_slot, uint32_t count, const BarrierEvent& barrier);
+  void check_bypasses(BlockState& block, SiteId site, Position position);
   void report(const Bypass& bypass);
   [[nodiscard]] Party party(const BarrierEvent& event) const;
 

@@ -24,18 +24,13 @@ KernelProfile::Line line_of(const KernelInfo& kernel, SiteId site) {
   return {frame.file, frame.line};
 }
 
-bool is_block_barrier(const std::string& opcode) {
-  return (opcode.starts_with("bar.") || opcode.starts_with("barrier.")) &&
-         !opcode.starts_with("bar.warp");
-}
-
 }  // namespace
 
-Quantities Profiler::SiteTotals::by_name(const Site& site) const {
+Quantities Profiler::SiteTotals::by_name() const {
   Quantities counts = {{"warp_instructions", executed.warps},
                        {"idle_lanes", executed.warps * kWarpSize - executed.lanes},
                        {"divergent_branches", executed.partings},
-                       {"barriers", is_block_barrier(site.opcode) ? executed.warps : 0},
+                       {"barriers", barriers},
                        {"copy_waits", executed.waits},
                        {"copy_bytes_in_flight", executed.bytes_in_flight},
                        {"atomic_repeats", atomic_repeats}};
@@ -57,6 +52,14 @@ Quantities Profiler::SiteTotals::by_name(const Site& site) const {
   return counts;
 }
 
+void Profiler::Requests::add(const Traffic& request) {
+  ++count;
+  traffic.used_bytes += request.used_bytes;
+  traffic.moved_bytes += request.moved_bytes;
+  traffic.wasted_bytes += request.wasted_bytes;
+  traffic.bank_conflicts += request.bank_conflicts;
+}
+
 void Profiler::on_launch_begin(const LaunchEvent& launch) {
   running_ = &kernels_[launch.kernel];
   running_->sites.resize(launch.kernel->sites.size());
@@ -70,23 +73,35 @@ void Profiler::on_memory(const MemoryEvent& event) {
   // Constants have a cache of their own, which knows no sectors.
   const bool is_constant = event.buffer != nullptr && event.buffer->kind == MemoryKind::kConstant;
   if (!is_counted || is_constant || shape.pieces.empty()) return;
-  if (traffic_of_shape_.size() == kMostShapes) traffic_of_shape_.clear();
-  const auto [known, is_new] = traffic_of_shape_.try_emplace(shape.fingerprint);
-  if (is_new) known->second = traffic_of(shape);
-  const Traffic& traffic = known->second;
-
   SiteTotals& site = running_->sites[event.site];
   const bool writes = writes_memory(event.kind);
   Requests& requests = event.space == Space::kGlobal
                            ? (writes ? site.global_stores : site.global_loads)
                            : (writes ? site.shared_stores : site.shared_loads);
-  ++requests.count;
-  requests.traffic.used_bytes += traffic.used_bytes;
-  requests.traffic.moved_bytes += traffic.moved_bytes;
-  requests.traffic.wasted_bytes += traffic.wasted_bytes;
-  requests.traffic.bank_conflicts += traffic.bank_conflicts;
+  if (event.agent) return add_to_bulk_copy(event, requests);
+
+  if (traffic_of_shape_.size() == kMostShapes) traffic_of_shape_.clear();
+  const auto [known, is_new] = traffic_of_shape_.try_emplace(shape.fingerprint);
+  if (is_new) known->second = traffic_of(shape);
+  const Traffic& traffic = known->second;
+  requests.add(traffic);
   if (&requests == &site.global_loads) site.load_width = event.size_bytes;
   if (is_atomic(event.kind)) site.atomic_repeats += traffic.repeats;
+}
+
+void Profiler::add_to_bulk_copy(const MemoryEvent& event, Requests& requests) {
+  if (event.agent.channel() == Channel::kTensorMap) return;
+  bulk_requests_ = &requests;
+  for (const AccessShape::Piece& piece : (*event.shape)->pieces)
+    bulk_lines_[event.anchor / kLineBytes + piece.line] |= piece.bytes;
+}
+
+void Profiler::end_bulk_copy() {
+  if (bulk_lines_.empty()) return;
+  Traffic traffic;
+  for (const auto& [line, bytes] : bulk_lines_) add_line(traffic, bytes);
+  bulk_requests_->add(traffic);
+  bulk_lines_.clear();
 }
 
 void Profiler::add_launch(const LaunchCounts& counts, Quantities launch) {
@@ -116,7 +131,7 @@ Profile Profiler::profile() const {
               of.shared_loads.count + of.shared_stores.count ==
           0)
         continue;
-      add_quantities(lines[line_of(*info, site)], of.by_name(info->sites[site]));
+      add_quantities(lines[line_of(*info, site)], of.by_name());
     }
     KernelProfile& kernel = all[demangle(info->name)];
     kernel.add_launches(totals.launches.launches, totals.launches.largest_launch);

@@ -18,6 +18,11 @@ class Profiler final : public Observer {
  public:
   void on_launch_begin(const LaunchEvent& launch) override;
   void on_memory(const MemoryEvent& event) override;
+  void on_bulk_copy() override { end_bulk_copy(); }
+  void on_barrier_arrive(const BarrierEvent& event) override {
+    ++running_->sites[event.site].barriers;
+  }
+  void on_launch_end() override { end_bulk_copy(); }
   // After the launch. `launch` has what else is known of it.
   void add_launch(const LaunchCounts& counts, Quantities launch);
 
@@ -28,6 +33,8 @@ class Profiler final : public Observer {
   struct Requests {
     uint64_t count = 0;
     Traffic traffic;
+
+    void add(const Traffic& request);
   };
 
   // Atomics count as stores. A cp.async is a global load and a shared store.
@@ -39,8 +46,9 @@ class Profiler final : public Observer {
     Requests shared_stores;
     uint32_t load_width = 0;
     uint64_t atomic_repeats = 0;
+    uint64_t barriers = 0;
 
-    [[nodiscard]] Quantities by_name(const Site& site) const;
+    [[nodiscard]] Quantities by_name() const;
   };
 
   struct KernelTotals {
@@ -48,9 +56,15 @@ class Profiler final : public Observer {
     std::vector<SiteTotals> sites;
   };
 
+  // A bulk copy is one request, though it is told of in parts, and once for each destination.
+  void add_to_bulk_copy(const MemoryEvent& event, Requests& requests);
+  void end_bulk_copy();
+
   std::map<std::shared_ptr<const KernelInfo>, KernelTotals> kernels_;
   KernelTotals* running_ = nullptr;
   std::unordered_map<uint64_t, Traffic> traffic_of_shape_;  // by fingerprint
+  std::unordered_map<uint64_t, ByteMask> bulk_lines_;
+  Requests* bulk_requests_ = nullptr;
 };
 
 }  // namespace lockstep::sim

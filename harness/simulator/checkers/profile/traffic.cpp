@@ -12,17 +12,6 @@ constexpr uint64_t kSectorBytes = 32;
 constexpr uint64_t kBanks = 32;
 constexpr uint64_t kBankBytes = 4;
 
-void count_sectors(const AccessShape& shape, Traffic& traffic) {
-  for (const AccessShape::Piece& piece : shape.pieces) {
-    traffic.used_bytes += std::popcount(piece.bytes);
-    for (uint64_t first = 0; first < kLineBytes; first += kSectorBytes) {
-      if ((piece.bytes & bit_range(first, first + kSectorBytes)) != 0)
-        traffic.moved_bytes += kSectorBytes;
-    }
-  }
-  traffic.wasted_bytes = (traffic.moved_bytes - traffic.used_bytes) / kSectorBytes * kSectorBytes;
-}
-
 // A pass serves one word of each bank, to any number of lanes.
 uint64_t passes_for(const AccessShape& shape, LaneMask lanes) {
   std::set<uint64_t> words;
@@ -63,10 +52,18 @@ uint64_t count_repeats(const AccessShape& shape) {
 
 }  // namespace
 
+void add_line(Traffic& traffic, ByteMask bytes) {
+  traffic.used_bytes += std::popcount(bytes);
+  for (uint64_t first = 0; first < kLineBytes; first += kSectorBytes) {
+    if ((bytes & bit_range(first, first + kSectorBytes)) != 0) traffic.moved_bytes += kSectorBytes;
+  }
+  traffic.wasted_bytes = (traffic.moved_bytes - traffic.used_bytes) / kSectorBytes * kSectorBytes;
+}
+
 Traffic traffic_of(const AccessShape& shape) {
   Traffic traffic = {.bank_conflicts = count_bank_conflicts(shape),
                      .repeats = count_repeats(shape)};
-  count_sectors(shape, traffic);
+  for (const AccessShape::Piece& piece : shape.pieces) add_line(traffic, piece.bytes);
   return traffic;
 }
 

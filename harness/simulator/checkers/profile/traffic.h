@@ -18,4 +18,7 @@ struct Traffic {
 
 Traffic traffic_of(const AccessShape& shape);
 
+// Adds the sectors of what a request asks of one more line.
+void add_line(Traffic& traffic, ByteMask bytes);
+
 }  // namespace lockstep::sim

@@ -137,7 +137,7 @@ void RacingLoads::follow_look(const MemoryEvent& event, const Moment& now) {
                               event.traits.operation == AtomicOperation::kExtremum;
   // One that stands earlier in the code belongs to the next pass of a loop.
   if ((is_conditional || !is_atomic(event.kind)) && look.block == now.block &&
-      (event.site > look.site || event.call_path != 0)) {
+      (event.site > look.site || event.call->is_in_a_call())) {
     for (const uint32_t lane : LanesOf(look.lanes & event.active)) {
       if (event.address(lane) == look.addresses[lane])
         (is_conditional ? leading_to_atomics_ : leading_to_stores_).insert(look.site);

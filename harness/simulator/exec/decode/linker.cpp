@@ -73,6 +73,7 @@ class Linker {
     }
     program_.constants = constants_.lay_out();
     program_.info->is_barrier_free =
+        !program_.has_cluster_barrier &&
         std::ranges::count(program_.code, Step::kBarrier, &Instruction::step) == 0;
     attributes_.local_bytes = program_.functions.front().frame_bytes;
   }
@@ -201,7 +202,9 @@ class Linker {
       if (variable.space == StateSpace::kLocal) function.variable_bytes += variable.size_bytes;
     }
     function.frame_bytes = draft.frame_bytes = align_up(draft.frame_bytes, kFrameAlignment);
-    decode_function(draft, add_sites(draft, uses_[index]), function);
+    function.first_site = add_sites(draft, uses_[index]);
+    function.site_count = static_cast<uint32_t>(draft.body.statements.size());
+    decode_function(draft, function.first_site, function);
   }
 
   uint32_t file_index(uint32_t ptx_file) {

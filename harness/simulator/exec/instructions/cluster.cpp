@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "harness/simulator/exec/instructions/decoders.h"
+#include "harness/simulator/exec/machine/calls.h"
 #include "harness/simulator/exec/marks/following.h"
 
 namespace lockstep::sim::exec {
@@ -21,7 +22,12 @@ void arrive(Context& context, const Instruction& instruction, LaneMask lanes) {
   warp.at_cluster_barrier |= lanes;
   context.changed = true;
   if (context.observer != nullptr) {
-    context.observer->on_cluster_barrier(warp.id, lanes,
+    context.observer->on_cluster_barrier({.warp = warp.id,
+                                          .site = instruction.site,
+                                          .lanes = lanes,
+                                          .barrier = kClusterBarrier,
+                                          .waits = false,
+                                          .call = call_place_of(warp, first_lane(lanes))},
                                          static_cast<ClusterStep>(instruction.variant));
   }
   update_cluster_barrier(context);
@@ -32,7 +38,8 @@ void wait(Context& context, const Instruction& instruction, LaneMask lanes) {
   if ((lanes & ~warp.past_cluster_barrier) != 0) return context.block_at(instruction);
   warp.past_cluster_barrier &= ~lanes;
   if (context.observer != nullptr)
-    context.observer->on_cluster_barrier(warp.id, lanes, ClusterStep::kWaitSucceeded);
+    context.observer->on_cluster_barrier({.warp = warp.id, .lanes = lanes},
+                                         ClusterStep::kWaitSucceeded);
 }
 
 // A generic address keeps its window. Compilers may compute one that is never used, so a rank that

@@ -126,6 +126,7 @@ void for_each_route(Context& context, const Instruction& instruction, uint32_t l
   const auto fail = [&](const char* message) {
     throw Fault{LaunchStatus::kIllegalAddress, message, instruction.site, lane};
   };
+  if (context.observer != nullptr) context.observer->on_bulk_copy();
   const auto direction = static_cast<Direction>(instruction.variant);
   Block* const own = direction == Direction::kFromGlobal ? nullptr : context.block;
   const uint64_t from = own != nullptr ? static_cast<uint32_t>(address(kOrigin)) : address(kOrigin);

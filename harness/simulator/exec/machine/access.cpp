@@ -133,8 +133,8 @@ struct WarpAddress {
   context.observer->on_memory(
       {.warp = context.warp->id,
        .site = instruction.site,
-       .call_path = call_path_of(*context.warp, first_lane(lanes)),
        .active = lanes,
+       .call = &call_place_of(*context.warp, first_lane(lanes)),
        .space = static_cast<Space>(where.space),
        .kind = request.kind,
        .traits = request.agent ? traits_of_agent(request.kind) : instruction.traits,

@@ -152,7 +152,8 @@ void call_function(Context& context, const Instruction& call, const LaneGroup& g
 
     std::vector<CallRecord>& stack = warp.call_stacks[lane];
     assert(stack.size() == group.call_depth);
-    record.path = static_cast<uint32_t>(scramble(call_path_of(warp, lane)) + group.pc) | 1;
+    record.place =
+        call_place_of(warp, lane).calling(call.site, callee.first_site, callee.site_count);
     record.recursion_bytes = stack.empty() ? 0 : stack.back().recursion_bytes;
     if (std::ranges::find(stack, record.function, &CallRecord::function) != stack.end()) {
       check_stack(context, call, lane, record.recursion_bytes += callee.variable_bytes);

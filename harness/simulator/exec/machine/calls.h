@@ -17,9 +17,9 @@ void reserve_local_memory(Context& context, Warp& warp, uint32_t size_bytes);
 void call_function(Context& context, const Instruction& call, const LaneGroup& group);
 void return_from_function(Context& context, const LaneGroup& group);
 
-inline uint32_t call_path_of(const Warp& warp, uint32_t lane) {
+inline const CallPlace& call_place_of(const Warp& warp, uint32_t lane) {
   const bool in_kernel = warp.call_stacks.empty() || warp.call_stacks[lane].empty();
-  return in_kernel ? 0 : warp.call_stacks[lane].back().path;
+  return in_kernel ? kKernelBody : warp.call_stacks[lane].back().place;
 }
 
 // Where the lane's current frame is.

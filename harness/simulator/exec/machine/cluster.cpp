@@ -34,7 +34,7 @@ void update_cluster_barrier(Context& context) {
     warp.past_cluster_barrier = std::exchange(warp.at_cluster_barrier, 0);
   });
   if (context.observer != nullptr)
-    context.observer->on_cluster_barrier(context.warp->id, 0, ClusterStep::kComplete);
+    context.observer->on_cluster_barrier({.warp = context.warp->id}, ClusterStep::kComplete);
 }
 
 }  // namespace lockstep::sim::exec

@@ -59,6 +59,8 @@ struct RowRange {
 struct Function {
   uint64_t address = 0;
   uint32_t entry = 0;
+  SiteId first_site = 0;
+  uint32_t site_count = 0;
   uint32_t frame_bytes = 0;
   uint32_t variable_bytes = 0;  // The least that a call takes of a card's stack.
   std::vector<FrameSlot> parameters;

@@ -43,7 +43,7 @@ struct LaneGroup {
 struct CallRecord {
   uint32_t call_pc = 0;
   uint32_t function = 0;
-  uint32_t path = 0;             // a hash of this call and those below it
+  CallPlace place = {};
   uint32_t recursion_bytes = 0;  // of the stack, taken by functions that were on it already
   // Of an earlier call of the same function.
   std::vector<uint64_t> saved_registers;

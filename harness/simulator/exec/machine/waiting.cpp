@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "harness/simulator/exec/machine/calls.h"
 #include "harness/simulator/exec/machine/interpreter.h"
 #include "harness/simulator/exec/marks/following.h"
 
@@ -212,7 +213,8 @@ void arrive_at_barrier(Context& context, const Instruction& instruction, LaneGro
                                          .barrier = id,
                                          .thread_count = thread_count,
                                          .waits = waits,
-                                         .aligned = instruction.aligned});
+                                         .aligned = instruction.aligned,
+                                         .call = call_place_of(*context.warp, lane)});
   }
 
   Barrier& barrier = context.block->barriers[id];

@@ -109,7 +109,7 @@ LaunchOutcome Performer::run_counted(const KernelWork& work, Launch launch) {
   Profiler* const profiler = profiling != nullptr      ? &profiling->profiler()
                              : settings_.count_traffic ? &traffic_
                                                        : nullptr;
-  checkers_->set_memory_observer(profiler);
+  checkers_->set_profiler(profiler);
   LaunchCounts counts;
   if (profiler != nullptr) launch.counts = &counts;
   LaunchOutcome outcome = sim::run(*work.kernel, launch);

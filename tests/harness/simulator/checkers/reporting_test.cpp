@@ -56,7 +56,7 @@ TEST(Coverage, JoinsOneFileReachedThroughALink) {
 
 struct TrafficCounts : testing::Test, FakeLaunch {
   TrafficCounts() {
-    checkers->set_memory_observer(&observer);
+    checkers->set_profiler(&observer);
     relaunch();
   }
 
@@ -105,6 +105,13 @@ TEST_F(TrafficCounts, BanksConflictOnDifferentWordsOfOneGroup) {
   EXPECT_EQ(conflicts(16, 16), 0);
   EXPECT_EQ(conflicts(16, 128), 4 * 7);  // ldmatrix of unpadded rows
   EXPECT_EQ(conflicts(16, 144), 0);
+}
+
+TEST_F(TrafficCounts, TheSameBytesConflictOnlyInANarrowAccess) {
+  load({.lanes = kAllLanes, .address = kTile, .size = 16, .stride = 16, .used_bytes = 0xf});
+  load({.lanes = kAllLanes, .address = kTile, .size = 4, .stride = 16, .site = 1});
+  EXPECT_EQ(at_line(1, "shared_load_bank_conflicts"), 0);
+  EXPECT_EQ(at_line(2, "shared_load_bank_conflicts"), 3);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 add_executable(hopper_twins
-  twins/cluster_twins.cu twins/copy_twins.cu twins/header_forms.cu twins/layouts.cu twins/main.cu
-  twins/product_twins.cu)
+  twins/cluster_twins.cu twins/copy_twins.cu twins/dependent_twins.cu twins/header_forms.cu
+  twins/layouts.cu twins/main.cu twins/map_twins.cu twins/phase_twins.cu twins/product_twins.cu)
 set_target_properties(hopper_twins PROPERTIES CUDA_ARCHITECTURES 90a-virtual)
 # Without this, only nvcc is shown cluster groups, and the linter is not.
 target_compile_definitions(hopper_twins PRIVATE _CG_CLUSTER_INTRINSICS_AVAILABLE)

@@ -75,6 +75,25 @@ TEST_P(Hopper, OnlyBuggyTwinsFailAndTheirFindingsSayWhatIsMissing) {
 
 INSTANTIATE_TEST_SUITE_P(Rule, Hopper, testing::Range(0, 10));
 
+TEST_F(Hopper, AProfileTakesEachCopyAsOneRequest) {
+  const auto totals = [&](const char* name) {
+    EXPECT_THAT(shell(fmt::format("lockstep sim --profile --out lockstep-out -- '{}' {} corrected",
+                                  HOPPER_TWINS, name)),
+                Ends(0, "PASS"));
+    return saved().profile.begin()->second.totals();
+  };
+  const Quantities bulk = totals("long_bulk_load");
+  EXPECT_EQ(bulk.at("global_load_requests"), 1);
+  EXPECT_EQ(bulk.at("global_load_used_bytes"), 2048);
+  EXPECT_EQ(bulk.at("global_load_moved_bytes"), 2048 + 32);
+
+  // Two tiles go to both blocks. Neither their map nor the cluster's barrier counts.
+  const Quantities multicast = totals("multicast_overwrites_tile_of_peer");
+  EXPECT_EQ(multicast.at("global_load_requests"), 2);
+  EXPECT_EQ(multicast.at("global_load_moved_bytes"), 2 * 512);
+  EXPECT_EQ(multicast.at("barriers"), 2 * 2 * 4);  // two, for four warps of two blocks
+}
+
 TEST_F(Hopper, OnlyWhatNoRecordingConfirmsIsLabelledModelled) {
   EXPECT_THAT(simulate("product_lacks_proxy_fence", "corrected", 0), Ends(0, "PASS (modelled)"));
   EXPECT_THAT(simulate("block_barrier_orders_peers", "corrected", 0), Ends(0, "PASS on"));

@@ -232,6 +232,22 @@ __global__ void skipper_goes_further(Buffers b) {
   if (threadIdx.x == 0) b.flags[0] = 1;
 }
 
+__device__ __noinline__ void synchronise() { __syncthreads(); }
+__device__ __noinline__ void store_one(int* items) { items[threadIdx.x] = 1; }
+
+template <bool kBug>
+__global__ void called_barrier_for_some(Buffers b) {
+  if (!kBug || threadIdx.x < 32) synchronise();
+  b.out[threadIdx.x] = 1;
+}
+
+template <bool kBug>
+__global__ void barrier_for_some_between_calls(Buffers b) {
+  store_one(b.flags);
+  if (!kBug || threadIdx.x < 32) __syncthreads();
+  store_one(b.out);
+}
+
 template <bool kBug>
 __global__ void extra_barrier_in_one_warp(Buffers b) {
   for (int tile = 0; tile < b.in[1]; ++tile) {
@@ -324,6 +340,10 @@ std::vector<Twin> block_twins() {
        warp},
       {"BarrierForSomeWarps", divergence, barrier_for_some<true, 32>, barrier_for_some<false, 32>},
       {"SkipperGoesFurther", divergence, skipper_goes_further<true>, skipper_goes_further<false>},
+      {"CalledBarrierForSome", divergence, called_barrier_for_some<true>,
+       called_barrier_for_some<false>},
+      {"BarrierForSomeBetweenCalls", divergence, barrier_for_some_between_calls<true>,
+       barrier_for_some_between_calls<false>},
       {"ExtraBarrierInOneWarp", divergence, extra_barrier_in_one_warp<true>,
        extra_barrier_in_one_warp<false>},
       {"BarrierInAnotherPass", divergence, barrier_in_another_pass<true>,

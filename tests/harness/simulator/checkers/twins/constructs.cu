@@ -110,6 +110,17 @@ __global__ void early_return_through_a_call(Buffers b) {
   finish(b, b.in[1]);
 }
 
+// The others make the same call in the next pass, which is no sign that it lies past the barrier.
+__global__ void call_and_return_in_a_loop(Buffers b) {
+#pragma unroll 1
+  for (int pass = 0; pass < b.in[1]; ++pass) {
+    const bool leaves = threadIdx.x >= 32;
+    if (pass == b.in[0] - threadIdx.x / 32) finish(b, 7);
+    if (leaves && b.in[pass] != 0) return;
+    __syncthreads();
+  }
+}
+
 // How NVIDIA's programming guide builds an atomic of its own.
 __global__ void compare_and_swap_loop(Buffers b) {
   int old = b.out[0];
@@ -158,6 +169,7 @@ std::vector<Construct> constructs() {
       {"LookBeforeSignedMaximum", look_before_signed_maximum, 64, {2}},
       {"TileOfTwoWarps", tile_of_two_warps, 64 * 65 / 2 + 64, {1, 128}},
       {"EarlyReturnThroughACall", early_return_through_a_call, 2},
+      {"CallAndReturnInALoop", call_and_return_in_a_loop, 7},
       {"EarlyReturn", early_return, 20},
       {"EarlyReturnAfterAStore", early_return_after_a_store, 32},
   };

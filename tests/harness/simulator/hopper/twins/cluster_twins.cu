@@ -180,6 +180,20 @@ __global__ void multicast_outlives_peer(BUFFERS b) {
 }
 TWIN(8, multicast_outlives_peer, input, {.blocks = 2, .cluster = 2});
 
+template <bool kBug>
+__global__ void warps_skip_cluster_barrier(BUFFERS b) {
+  if (!kBug || threadIdx.x < 32) cluster_sync();
+  b.out[own_item()] = b.in[own_item()];
+}
+TWIN(8, warps_skip_cluster_barrier, input, kPair);
+
+template <bool kBug>
+__global__ void block_skips_cluster_barrier(BUFFERS b) {
+  if (!kBug || cluster_rank() == 0) cluster_sync();
+  b.out[own_item()] = b.in[own_item()];
+}
+TWIN(8, block_skips_cluster_barrier, input, kPair);
+
 // ---- Rule 5 ----
 
 template <bool kBug>
@@ -232,6 +246,21 @@ __global__ void async_store_read_before_phase(BUFFERS b) {
 TWIN(5, async_store_read_before_phase, swapped_tiles, kPair);
 
 // ---- Constructs ----
+
+__global__ void exit_after_cluster_arrival(BUFFERS b) {
+  cluster_arrive();
+  if (threadIdx.x < 32) cluster_wait();
+  b.out[own_item()] = b.in[own_item()];
+}
+CONSTRUCT(exit_after_cluster_arrival, input, kPair);
+
+__global__ void return_before_cluster_barrier(BUFFERS b) {
+  b.out[own_item()] = b.in[own_item()];
+  if (threadIdx.x >= 32) return;
+  cluster_sync();
+  b.spare[own_item()] = 0;
+}
+CONSTRUCT(return_before_cluster_barrier, input, kPair);
 
 // Each of four blocks loads one row for all. Bytes may land before their block expects them.
 __global__ void blocks_multicast_a_row_each(BUFFERS b) {
