@@ -7,13 +7,17 @@ else()
   set(private lib/lockstep)
 endif()
 
-set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
+# CMake pads a search path that it means to rewrite with an empty entry, which is the working folder.
+set(variants example paged-attention sampler)
+set_target_properties(lockstep lockstep_worker ${variants} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
 set_target_properties(lockstep PROPERTIES INSTALL_RPATH $ORIGIN/../lib)
-install(TARGETS lockstep RUNTIME DESTINATION ${private}/bin)
 set_target_properties(lockstep_worker PROPERTIES INSTALL_RPATH $ORIGIN)
+
+set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME program)
+install(TARGETS lockstep RUNTIME DESTINATION ${private}/bin)
 install(TARGETS lockstep_worker LIBRARY DESTINATION ${private}/lib)
 install(DIRECTORY ${LOCKSTEP_SIMULATOR_FOLDER} DESTINATION ${private}/lib USE_SOURCE_PERMISSIONS)
-install(TARGETS example paged-attention sampler LIBRARY DESTINATION ${private}/lib/variants)
+install(TARGETS ${variants} LIBRARY DESTINATION ${private}/lib/variants)
 install(DIRECTORY harness/python/lockstep/ DESTINATION ${private} PATTERN __pycache__ EXCLUDE)
 
 # The CMake package, with which an outside project builds a variant.
@@ -23,6 +27,8 @@ install(FILES cmake/lockstep-config.cmake cmake/variant.cmake DESTINATION ${priv
 # NVIDIA lets its runtime be redistributed, and the toolkit may lie under the build folder.
 file(REAL_PATH ${CUDA_cudart_LIBRARY} real_runtime)
 install(FILES ${real_runtime} DESTINATION ${private}/lib RENAME libcudart.so.13)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+file(CREATE_LINK ${real_runtime} ${PROJECT_BINARY_DIR}/lib/libcudart.so.13 SYMBOLIC)
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME system)
 install(FILES device/variants/example.cu device/variants/example.py

@@ -73,5 +73,10 @@ TEST_F(Files, AQwen3CheckpointRunsWithTheReferencesBits) {
   EXPECT_THAT(shell("lockstep replay rows.csv --model '" QWEN3 "'"), Ends(0, "PASS"));
 }
 
+TEST_F(CommandLine, LoadsNoLibraryFromTheWorkingFolder) {
+  EXPECT_THAT(shell("touch libz.so.1 libfmt.so.9; lockstep check transfer --cases 1"),
+              Ends(0, "PASS"));
+}
+
 }  // namespace
 }  // namespace lockstep::cli
