@@ -1,7 +1,8 @@
 lockstep_library(lockstep_sim_checkers
   SOURCES access_part.cpp buffer_shadow.cpp buffer_uses.cpp byte_set.cpp checkers.cpp coverage.cpp
           first_touches.cpp launch_context.cpp
-          barriers/arrival_checker.cpp barriers/barrier_checker.cpp barriers/mbarrier_checker.cpp
+          barriers/arrival_checker.cpp barriers/barrier_checker.cpp barriers/early_returns.cpp
+          barriers/mbarrier_checker.cpp barriers/returning_if.cpp
           bounds/bounds_checker.cpp bounds/lifetime_checker.cpp bounds/permissions.cpp
           definedness/deliveries.cpp definedness/fragment_hazards.cpp definedness/host_junk.cpp
           definedness/memory_marks.cpp definedness/operands.cpp

@@ -46,6 +46,7 @@ class AllCheckers final : public Checkers {
   void on_launch_begin(const LaunchEvent& launch) override {
     context_.begin_launch(launch);
     tensor_maps_.begin_launch();
+    barriers_.begin_launch();
     begin_run();
     if (profiler_ != nullptr) profiler_->on_launch_begin(launch);
   }

@@ -54,6 +54,8 @@ struct Site {
   ValueUse use = {};
   Pointee pointee = {};
   bool only_selects = false;  // It is a branch around nothing but arithmetic, or its scratch.
+  bool falls_through = false;
+  std::vector<SiteId> targets = {};  // of a branch
 };
 
 // Variables lie at least this far from each other and from offset 0, so that an index that leaves

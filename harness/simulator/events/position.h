@@ -13,6 +13,7 @@ using Position = int64_t;
 // until no gap is left, they all have the position of the call.
 struct CallPlace {
   Position start = 0;
+  Position end = INT64_MAX;
   Position gap = Position{1} << 40;
   SiteId first_site = 0;
 
@@ -20,7 +21,14 @@ struct CallPlace {
     return start + gap * (site - first_site + 1);
   }
   [[nodiscard]] constexpr CallPlace calling(SiteId call, SiteId first, uint32_t count) const {
-    return {position_of(call), gap / (count + 1), first};
+    return {position_of(call), position_of(call) + gap, gap / (count + 1), first};
+  }
+  [[nodiscard]] constexpr bool holds(Position position) const {
+    return gap != 0 && position >= start + gap && position < end;
+  }
+  // The instruction at a position that it holds, or the call that leads there.
+  [[nodiscard]] constexpr SiteId site_at(Position position) const {
+    return first_site + static_cast<SiteId>((position - start) / gap) - 1;
   }
   [[nodiscard]] constexpr bool is_in_a_call() const { return start != 0; }
 

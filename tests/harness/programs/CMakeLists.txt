@@ -19,6 +19,9 @@ set_target_properties(careless PROPERTIES CUDA_ARCHITECTURES 90)
 add_library(static_plugin MODULE static_plugin.cu)
 set_target_properties(static_plugin PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_ARCHITECTURES 90-virtual)
 
+add_executable(early_returns early_returns.cu)
+set_target_properties(early_returns PROPERTIES CUDA_ARCHITECTURES 90-virtual)
+
 add_executable(wasteful wasteful.cu)
 set_target_properties(wasteful PROPERTIES CUDA_ARCHITECTURES 90)
 
@@ -29,6 +32,7 @@ target_compile_definitions(programs_test PRIVATE
   JIT_PROGRAM="$<TARGET_FILE:jit_program>"
   MISSING_BARRIER="$<TARGET_FILE:missing_barrier>"
   MISSING_BARRIER_NO_LINES="$<TARGET_FILE:missing_barrier_no_lines>"
+  EARLY_RETURNS="$<TARGET_FILE:early_returns>"
   CARELESS="$<TARGET_FILE:careless>"
   STATIC_PLUGIN="$<TARGET_FILE:static_plugin>"
   UNRULY="$<TARGET_FILE:unruly>"
@@ -36,7 +40,7 @@ target_compile_definitions(programs_test PRIVATE
   EMBEDDING_EXAMPLE="$<TARGET_FILE:embedding_example>")
 add_dependencies(programs_test
   lockstep jit_program missing_barrier missing_barrier_no_lines careless static_plugin unruly wasteful
-  embedding_example)
+  early_returns embedding_example)
 
 add_executable(embedding_example ${PROJECT_SOURCE_DIR}/examples/embedding.c)
 target_include_directories(embedding_example PRIVATE ${PROJECT_SOURCE_DIR}/include)

@@ -92,6 +92,18 @@ TEST_F(Programs, OneMissingBarrierInCubIsOneFindingOnOneScreen) {
                                    line_with("missing_barrier.cu", ".InclusiveSum(")));
 }
 
+TEST_F(Programs, TheSourceTellsAnEarlyReturnFromASkippedBarrier) {
+  for (const char* kernel :
+       {"returns_with_padding", "returns_from_a_loop", "returns_when_out_of_tiles"}) {
+    EXPECT_THAT(simulate(EARLY_RETURNS, kernel), Ends(0, "PASS"));
+    EXPECT_TRUE(saved().findings.empty()) << kernel;
+  }
+  for (const char* kernel :
+       {"skips_with_padding", "skips_by_a_shorter_loop", "skips_by_an_inlined_return"}) {
+    EXPECT_THAT(simulate(EARLY_RETURNS, kernel), Ends(1, "skip a barrier")) << kernel;
+  }
+}
+
 TEST_F(Programs, AFindingSaysWhereItsBufferAndStreamWereMade) {
   const Result result = simulate(CARELESS, "race");
   EXPECT_THAT(result, AllOf(Ends(1, "the buffer was made by cudaMalloc in allocate at"),

@@ -5,10 +5,11 @@
 #include <array>
 #include <cstdint>
 #include <map>
-#include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
+#include "harness/simulator/checkers/barriers/early_returns.h"
 #include "harness/simulator/checkers/lanes.h"
 #include "harness/simulator/checkers/launch_context.h"
 
@@ -22,6 +23,7 @@ class BarrierChecker {
  public:
   explicit BarrierChecker(LaunchContext& context) : context_(context) {}
 
+  void begin_launch() { early_returns_.clear(); }
   void begin_block(uint32_t slot);
   void arrive(const BarrierEvent& event);
   void complete(uint32_t slot, uint32_t barrier);
@@ -35,7 +37,7 @@ class BarrierChecker {
     WarpState& warp = block.warps[event.warp.index];
     const Position position = event.call->position_of(event.site);
     if (position > warp.furthest_of_all) advance(warp, event, position);
-    if (!block.bypasses.empty()) check_bypasses(block, event.site, position);
+    if (!block.bypasses.empty()) check_bypasses(block, event, position);
   }
 
  private:
@@ -43,7 +45,11 @@ class BarrierChecker {
     Position position;
     SiteId site;
     LaneMask lanes;
-    LaneMask owing_cluster;  // those that have not taken part in its barrier since
+  };
+
+  struct Pass {
+    uint32_t entries = 0;  // into the loop
+    uint32_t number = 0;
   };
 
   // How far into the kernel threads have come, by their memory accesses.
@@ -52,9 +58,12 @@ class BarrierChecker {
     LaneMask at_cluster_barrier = 0;
     Position furthest_of_all = 0;
     std::array<Position, kWarpSize> furthest = {};
-    std::vector<Advance> advances;  // since the last barrier of the whole block
-    // For each barrier that a loop can go round, the passes that each lane has made.
-    std::map<SiteId, std::array<uint32_t, kWarpSize>> passes;
+    std::vector<Advance> advances;
+    // How many of them came before the last barrier of the whole block, and of the cluster.
+    uint32_t before_block_barrier = 0;
+    uint32_t before_cluster_barrier = 0;
+    // For each barrier that a loop can go round, where each lane is.
+    std::map<SiteId, std::array<Pass, kWarpSize>> passes;
 
     [[nodiscard]] Position furthest_of(LaneMask lanes) const;
   };
@@ -68,10 +77,16 @@ class BarrierChecker {
     BarrierEvent barrier;
   };
 
+  // Two arrivals that met at the cluster's barrier from different places, as PTX allows.
+  struct Meeting {
+    BarrierEvent early;
+    BarrierEvent late;
+  };
+
   struct BlockState {
     std::vector<WarpState> warps;
-    std::vector<BarrierEvent> arrivals;           // at barriers that are not complete
-    std::optional<BarrierEvent> cluster_arrival;  // the first
+    std::vector<BarrierEvent> arrivals;  // at barriers that are not complete
+    std::vector<Meeting> meetings;       // whose early thread is of this block
     std::vector<Bypass> bypasses;
   };
 
@@ -88,18 +103,22 @@ class BarrierChecker {
         warp.furthest[lane] = std::max(before, reached);
       }
     }
-    if (advanced != 0) warp.advances.push_back({position, event.site, advanced, advanced});
+    if (advanced != 0) warp.advances.push_back({position, event.site, advanced});
   }
 
   void check_pair(const BarrierEvent& first, const BarrierEvent& second);
   void check_passes(const BarrierEvent& first, const BarrierEvent& second);
+  void check_exited_passes(const BarrierEvent& barrier);
+  void check_meetings(std::span<BlockState> cluster, const std::vector<BarrierEvent>& arrivals);
   // The barrier is that of so many blocks, from this slot on.
   void note_bypasses(uint32_t first_slot, uint32_t count, const BarrierEvent& barrier);
-  void check_bypasses(BlockState& block, SiteId site, Position position);
-  void report(const Bypass& bypass);
+  void check_bypasses(BlockState& block, const MemoryEvent& event, Position position);
+  void report(const Bypass& bypass, const CallPlace& call);
+  EarlyReturns early_returns_to(const Bypass& bypass, const CallPlace& call);
   [[nodiscard]] Party party(const BarrierEvent& event) const;
 
   LaunchContext& context_;
+  std::map<std::pair<SiteId, SiteId>, EarlyReturns> early_returns_;
   std::vector<BlockState> blocks_;  // by slot
 };
 

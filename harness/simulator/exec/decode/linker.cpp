@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "harness/simulator/exec/decode/branches.h"
 #include "harness/simulator/exec/decode/function_decoder.h"
 #include "harness/simulator/exec/decode/pointees.h"
 #include "harness/simulator/exec/decode/selections.h"
@@ -232,7 +233,9 @@ class Linker {
       const ptx::Statement& statement = body.statements[number];
       info_.sites.push_back({std::string(statement.opcode), statement.line,
                              moved(statement.location), uses[number], pointees[number],
-                             statement.only_selects});
+                             statement.only_selects, falls_through(body, number),
+                             targets_of(body, number)});
+      for (SiteId& target : info_.sites.back().targets) target += first_site;
     }
     return first_site;
   }

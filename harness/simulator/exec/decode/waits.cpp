@@ -6,6 +6,8 @@
 #include <set>
 #include <string_view>
 
+#include "harness/simulator/exec/decode/branches.h"
+
 namespace lockstep::sim::exec {
 namespace {
 
@@ -23,8 +25,8 @@ class Flow {
  public:
   explicit Flow(const ptx::Body& body) : body_(body), predecessors_(body.statements.size() + 1) {
     for (size_t at = 0; at < body.statements.size(); ++at) {
-      if (falls_through(at)) predecessors_[at + 1].push_back(at);
-      if (const auto target = target_of(at)) predecessors_[*target].push_back(at);
+      if (falls_through(body, at)) predecessors_[at + 1].push_back(at);
+      for (const uint32_t target : targets_of(body, at)) predecessors_[target].push_back(at);
     }
   }
 
@@ -37,7 +39,7 @@ class Flow {
     return body_.labels[statement.operands[0].value].statement;
   }
 
-  [[nodiscard]] bool is_fork(size_t at) const { return target_of(at) && falls_through(at); }
+  [[nodiscard]] bool is_fork(size_t at) const { return target_of(at) && falls_through(body_, at); }
 
   // What lies on some cycle through a backward branch, and comes no earlier than its target.
   [[nodiscard]] std::set<size_t> loop_of(size_t head, size_t branch) const {
@@ -66,12 +68,6 @@ class Flow {
   }
 
  private:
-  [[nodiscard]] bool falls_through(size_t at) const {
-    const ptx::Statement& statement = body_.statements[at];
-    return !statement.guard.empty() ||
-           !(target_of(at) || statement.opcode.starts_with("ret") || statement.opcode == "exit");
-  }
-
   const ptx::Body& body_;
   std::vector<std::vector<size_t>> predecessors_;
 };

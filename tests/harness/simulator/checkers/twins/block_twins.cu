@@ -249,6 +249,22 @@ __global__ void barrier_for_some_between_calls(Buffers b) {
 }
 
 template <bool kBug>
+__global__ void first_of_two_calls_for_some(Buffers b) {
+  if (!kBug || threadIdx.x < 32) synchronise();
+  b.out[threadIdx.x] = 1;
+  synchronise();
+}
+
+template <bool kBug>
+__global__ void last_pass_for_some(Buffers b) {
+#pragma unroll 1
+  for (int pass = 0; pass < b.in[1]; ++pass) {
+    if (pass < b.in[kBug ? threadIdx.x / 32 : 0]) __syncthreads();
+    store_volatile(b.out + threadIdx.x, pass);
+  }
+}
+
+template <bool kBug>
 __global__ void extra_barrier_in_one_warp(Buffers b) {
   for (int tile = 0; tile < b.in[1]; ++tile) {
     if (!kBug || threadIdx.x < 32) __syncthreads();
@@ -344,6 +360,9 @@ std::vector<Twin> block_twins() {
        called_barrier_for_some<false>},
       {"BarrierForSomeBetweenCalls", divergence, barrier_for_some_between_calls<true>,
        barrier_for_some_between_calls<false>},
+      {"FirstOfTwoCallsForSome", divergence, first_of_two_calls_for_some<true>,
+       first_of_two_calls_for_some<false>},
+      {"LastPassForSome", divergence, last_pass_for_some<true>, last_pass_for_some<false>},
       {"ExtraBarrierInOneWarp", divergence, extra_barrier_in_one_warp<true>,
        extra_barrier_in_one_warp<false>},
       {"BarrierInAnotherPass", divergence, barrier_in_another_pass<true>,

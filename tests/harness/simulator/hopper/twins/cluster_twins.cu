@@ -194,6 +194,22 @@ __global__ void block_skips_cluster_barrier(BUFFERS b) {
 }
 TWIN(8, block_skips_cluster_barrier, input, kPair);
 
+template <bool kBug>
+__global__ void block_skips_first_cluster_barrier(BUFFERS b) {
+  if (!kBug || cluster_rank() == 0) cluster_sync();
+  b.out[own_item()] = b.in[own_item()];
+  cluster_sync();
+}
+TWIN(8, block_skips_first_cluster_barrier, input, kPair);
+
+template <bool kBug>
+__global__ void own_barrier_follows_skipped_one(BUFFERS b) {
+  if (!kBug || cluster_rank() == 0) cluster_sync();
+  b.out[own_item()] = b.in[own_item()];
+  __syncthreads();
+}
+TWIN(8, own_barrier_follows_skipped_one, input, kPair);
+
 // ---- Rule 5 ----
 
 template <bool kBug>
@@ -261,6 +277,18 @@ __global__ void return_before_cluster_barrier(BUFFERS b) {
   b.spare[own_item()] = 0;
 }
 CONSTRUCT(return_before_cluster_barrier, input, kPair);
+
+__global__ void each_role_has_its_cluster_barrier(BUFFERS b) {
+  if (cluster_rank() == 0) {
+    b.out[own_item()] = b.in[own_item()];
+    cluster_sync();
+  } else {
+    cluster_sync();
+    b.out[own_item()] = b.in[own_item()];
+  }
+  cluster_sync();
+}
+CONSTRUCT(each_role_has_its_cluster_barrier, input, kPair);
 
 // Each of four blocks loads one row for all. Bytes may land before their block expects them.
 __global__ void blocks_multicast_a_row_each(BUFFERS b) {
