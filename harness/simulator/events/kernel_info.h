@@ -72,6 +72,7 @@ struct SharedVariable {
 struct KernelInfo {
   std::string name;  // mangled, as in the PTX
   bool is_triton = false;
+  bool is_debug = false;    // built with -G
   bool has_agents = false;  // It has a wgmma, a bulk copy or the like.
   bool is_barrier_free = false;
   std::vector<std::string> files;

@@ -53,6 +53,7 @@ struct Function {
 struct Unit {
   int architecture = 0;
   bool is_triton = false;
+  bool is_debug = false;
   std::vector<Variable> variables;
   std::vector<Function> functions;
   std::map<uint32_t, std::string> files;

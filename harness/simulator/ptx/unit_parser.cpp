@@ -68,6 +68,7 @@ class UnitParser {
   void parse_target() {
     do {
       const std::string_view word = lexer_.expect(TokenKind::kWord, "a target").text;
+      unit_.is_debug |= word == "debug";
       if (word.starts_with("sm_")) {
         std::from_chars(word.data() + 3, word.data() + word.size(), unit_.architecture);
       }

@@ -5,14 +5,16 @@
 #include <cassert>
 #include <iterator>
 #include <optional>
+#include <tuple>
 
 namespace lockstep::sim {
 namespace {
 
-// The compiler may copy a barrier along with the code around it.
+// The compiler may copy a barrier along with the code around it. A debug build copies nothing, and
+// its lines do not say where a function was inlined.
 bool same_source(const KernelInfo& kernel, SiteId first, SiteId second) {
   const std::vector<SourceFrame> chain = source_chain(kernel, first);
-  return !chain.empty() && chain == source_chain(kernel, second);
+  return !kernel.is_debug && !chain.empty() && chain == source_chain(kernel, second);
 }
 
 Position position_of(const BarrierEvent& event) { return event.call.position_of(event.site); }
@@ -128,8 +130,13 @@ void BarrierChecker::check_exited_passes(const BarrierEvent& barrier) {
 
 void BarrierChecker::check_pair(const BarrierEvent& first, const BarrierEvent& second) {
   const auto report_pair = [&](Severity severity, const char* message) {
-    context_.report({FindingKind::kBarrierDivergence, severity, second.site, first.site}, [&] {
-      return Finding{.message = message, .parties = {party(second), party(first)}};
+    // It is the calls that differ, if both lead to one instruction.
+    BarrierEvent early = first;
+    BarrierEvent late = second;
+    const auto calls = in_one_function(first, second.call, position_of(second));
+    if (calls && first.site == second.site) std::tie(early.site, late.site) = *calls;
+    context_.report({FindingKind::kBarrierDivergence, severity, late.site, early.site}, [&] {
+      return Finding{.message = message, .parties = {party(late), party(early)}};
     });
   };
   if (first.thread_count != second.thread_count) {

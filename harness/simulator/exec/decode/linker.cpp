@@ -54,6 +54,7 @@ class Linker {
     const ptx::Function& entry = module_.unit.functions[entry_];
     info_.name = attributes_.name = entry.name;
     info_.is_triton = module_.unit.is_triton;
+    info_.is_debug = module_.unit.is_debug;
     attributes_.max_threads_per_block = entry.max_threads;
     attributes_.max_registers = entry.max_registers;
     attributes_.required_block = entry.required_block;

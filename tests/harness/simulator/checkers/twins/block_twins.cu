@@ -255,6 +255,15 @@ __global__ void first_of_two_calls_for_some(Buffers b) {
   synchronise();
 }
 
+__device__ __forceinline__ void synchronise_inline() { __syncthreads(); }
+
+template <bool kBug>
+__global__ void first_of_two_inlined_for_some(Buffers b) {
+  if (!kBug || threadIdx.x < 32) synchronise_inline();
+  b.out[threadIdx.x] = 1;
+  synchronise_inline();
+}
+
 template <bool kBug>
 __global__ void last_pass_for_some(Buffers b) {
 #pragma unroll 1
@@ -362,6 +371,8 @@ std::vector<Twin> block_twins() {
        barrier_for_some_between_calls<false>},
       {"FirstOfTwoCallsForSome", divergence, first_of_two_calls_for_some<true>,
        first_of_two_calls_for_some<false>},
+      {"FirstOfTwoInlinedForSome", divergence, first_of_two_inlined_for_some<true>,
+       first_of_two_inlined_for_some<false>},
       {"LastPassForSome", divergence, last_pass_for_some<true>, last_pass_for_some<false>},
       {"ExtraBarrierInOneWarp", divergence, extra_barrier_in_one_warp<true>,
        extra_barrier_in_one_warp<false>},
