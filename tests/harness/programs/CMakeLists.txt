@@ -20,6 +20,7 @@ add_library(static_plugin MODULE static_plugin.cu)
 set_target_properties(static_plugin PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_ARCHITECTURES 90-virtual)
 
 add_executable(early_returns early_returns.cu)
+target_compile_definitions(early_returns PRIVATE _CG_CLUSTER_INTRINSICS_AVAILABLE)  # for clang-tidy
 set_target_properties(early_returns PROPERTIES CUDA_ARCHITECTURES 90-virtual)
 
 add_executable(wasteful wasteful.cu)
