@@ -1,5 +1,6 @@
 #include "harness/simulator/host/code/ptxas.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <spawn.h>
@@ -86,6 +87,11 @@ std::vector<std::string> flags_for(const Assembly& assembly) {
   return flags;
 }
 
+// The C library's own, since our hook would load the simulator into ptxas too. It is found at load,
+// as dlsym must not run under the gate.
+const auto kSpawn = reinterpret_cast<decltype(&posix_spawn)>(
+    dlsym(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD), "posix_spawn"));
+
 // Gives the cubin, which is empty after a failure, and what ptxas printed.
 std::pair<std::string, std::string> run_ptxas(const fs::path& program,
                                               std::vector<std::string> words,
@@ -105,8 +111,7 @@ std::pair<std::string, std::string> run_ptxas(const fs::path& program,
   posix_spawn_file_actions_adddup2(&actions, log.descriptor(), STDERR_FILENO);
   pid_t child = 0;
   char* no_variables = nullptr;
-  if (posix_spawn(&child, program.c_str(), &actions, nullptr, arguments.data(), &no_variables) ==
-      0) {
+  if (kSpawn(&child, program.c_str(), &actions, nullptr, arguments.data(), &no_variables) == 0) {
     // The program may reap it first, so its status is not relied on.
     TEMP_FAILURE_RETRY(waitpid(child, nullptr, 0));
   }

@@ -89,8 +89,8 @@ TEST(PrivilegedChildren, LeaveTheRunUndecided) {
 }
 
 TEST(Journals, SurviveWhatAProcessDoesToItself) {
-  for (const std::string steps : {"good replace-descriptors bad", "no-disk bad", "change-user bad",
-                                  "leave-network bad", "good no-descriptors bad descriptors"}) {
+  for (const std::string steps :
+       {"good replace-descriptors bad", "no-disk bad", "change-user bad", "leave-network bad"}) {
     const ProgramResult result = after_a_good_one("\"$unruly\" " + steps);
     if (result.exit_code != kNotPermitted) {
       EXPECT_THAT(result, FindsTheStrayStore()) << steps;
@@ -100,12 +100,20 @@ TEST(Journals, SurviveWhatAProcessDoesToItself) {
               FindsTheStrayStore());
 }
 
+// UBSan needs a descriptor to check a virtual call.
+#ifndef __SANITIZE_ADDRESS__
+TEST(Journals, SurviveATimeWithNoDescriptors) {
+  EXPECT_THAT(after_a_good_one("\"$unruly\" good no-descriptors bad descriptors"),
+              FindsTheStrayStore());
+}
+
 TEST(Journals, ThatCannotBeSentLeaveTheRunUndecided) {
   EXPECT_THAT(after_a_good_one("\"$unruly\" no-descriptors bad").unchecked,
               Contains(HasSubstr("could not report")));
   EXPECT_THAT(after_a_good_one("\"$unruly\" good no-descriptors bad").unchecked,
               Contains(HasSubstr("unruly did not exit normally")));
 }
+#endif
 
 TEST(LateChildren, AreWaitedForByName) {
   std::vector<std::string> news;

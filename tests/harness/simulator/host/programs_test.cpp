@@ -124,8 +124,10 @@ const std::vector<Twin> kAccessTwins = {
     {"sleep_stands_for_a_flag", "stream-race"},
     {"answer_of_a_query_ignored", "stream-race"},
     {"bounded_polling_left_out", "host-race"},
+#ifndef __SANITIZE_ADDRESS__  // It would stop these first.
     {"download_longer_than_its_vector", "out-of-bounds"},
     {"upload_past_the_end_of_a_large_vector", "out-of-bounds"},
+#endif
 };
 
 std::vector<Twin> access_twins() {
