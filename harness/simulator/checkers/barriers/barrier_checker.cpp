@@ -241,12 +241,13 @@ void BarrierChecker::note_bypasses(uint32_t first_slot, uint32_t count,
         block.bypasses.push_back(bypass);
     }
   };
+  const bool of_cluster = barrier.barrier == kClusterBarrier;
   for (uint32_t slot = first_slot; slot < first_slot + count; ++slot) {
     for (uint32_t index = 0; index < blocks_[slot].warps.size(); ++index) {
       const WarpState& warp = blocks_[slot].warps[index];
-      const bool of_cluster = barrier.barrier == kClusterBarrier;
       // A thread may arrive at its cluster's barrier, go on, and exit with no wait.
       const LaneMask absent = ~warp.live & ~(of_cluster ? warp.at_cluster_barrier : 0);
+      if (absent == 0) continue;
       const uint32_t old = of_cluster ? warp.before_cluster_barrier : warp.before_block_barrier;
       for (const auto [position, site, lanes] : std::span(warp.advances).subspan(old)) {
         const LaneMask exited = lanes & absent;

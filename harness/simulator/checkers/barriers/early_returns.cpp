@@ -46,9 +46,10 @@ bool returns_early(const KernelInfo& kernel, SiteId branch, SiteId barrier, Site
   for (size_t depth = 0; depth < std::min(parting.size(), ending.size()); ++depth) {
     const SourceFrame& frame = parting[depth];
     const bool holds_barrier = depth < waiting.size() && waiting[depth] == frame;
-    std::ifstream source(frame.file);
-    if (!holds_barrier && frame.line != 0 && is_returning_if(source, frame.line, frame.column))
-      return true;
+    if (!holds_barrier && frame.line != 0) {
+      std::ifstream source(frame.file);
+      if (is_returning_if(source, frame.line, frame.column)) return true;
+    }
     if (ending[depth] != frame) break;
   }
   return false;
