@@ -21,7 +21,8 @@ set_target_properties(static_plugin PROPERTIES CUDA_RUNTIME_LIBRARY Static CUDA_
 
 add_executable(early_returns early_returns.cu)
 target_compile_definitions(early_returns PRIVATE _CG_CLUSTER_INTRINSICS_AVAILABLE)  # for clang-tidy
-set_target_properties(early_returns PROPERTIES CUDA_ARCHITECTURES 90-virtual)
+# Its source is read at run time, and an object from ccache may name that of another checkout.
+set_target_properties(early_returns PROPERTIES CUDA_ARCHITECTURES 90-virtual CUDA_COMPILER_LAUNCHER "")
 
 add_executable(wasteful wasteful.cu)
 set_target_properties(wasteful PROPERTIES CUDA_ARCHITECTURES 90)
